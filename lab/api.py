@@ -1,0 +1,118 @@
+"""The functions that lessons call, as `lab.server()` and so on."""
+
+import contextlib
+import traceback
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from lab import settings
+from lab.course import coach
+from lab.errors import LabError
+from lab.probes.recorder import Name, Names, subscriptions
+from lab.servers.config import Options
+from lab.views.feedback import Hints, Progress, Solution, VerdictView
+from lab.views.pane import Pane
+from lab.views.server import Named, NotebookServer
+from lab.waiting import PATIENCE, eventually
+
+_named = Named()
+
+
+def server(
+    engine: str | None = None,
+    backend: str | None = None,
+    *,
+    name: str | None = None,
+    config: Options | None = None,
+) -> NotebookServer:
+    """Start a private, empty server. It replaces the one of the same name: by default, its engine.
+
+    >>> lab.server(engine="redis", config={"maxmemory": "10mb"}).client().ping()
+    True
+    """
+    name = name or engine or settings.engine()
+    return _named.replace(
+        ("server", name), lambda: NotebookServer(engine, backend, config, name), NotebookServer.stop
+    )
+
+
+def watch(
+    server: NotebookServer,
+    *channels: Name,
+    patterns: Names = (),
+    shard_channels: Names = (),
+    name: str | None = None,
+) -> Pane:
+    """Subscribe, and return a pane that records what arrives.
+
+    It replaces the pane of the same name or, with no name, the one that watches the same things.
+
+    >>> pane = lab.watch(server, "news", patterns="orders:*")
+    """
+    wanted = subscriptions(channels, patterns, shard_channels)
+    return server.named.replace(
+        ("pane", name or tuple(wanted)), lambda: Pane(server, wanted), Pane.close
+    )
+
+
+def wait_until(condition: Callable[[], object], timeout: float = PATIENCE) -> None:
+    """Return as soon as `condition()` is true, and raise if `timeout` seconds pass first.
+
+    >>> lab.wait_until(lambda: r.pubsub_numpat() == 0)
+    """
+    if not eventually(condition, timeout):
+        raise LabError(
+            f"What this cell waits for did not happen in {timeout:g} s. It may depend on an "
+            "earlier cell: run the lesson again from the top."
+        )
+
+
+@contextlib.contextmanager
+def claim() -> Iterator[None]:
+    """Wraps a lesson's assertions, so that one that fails says what to do.
+
+    >>> with lab.claim():
+    ...     assert pane.received == 1
+    """
+    try:
+        yield
+    except AssertionError as error:
+        assertion = traceback.extract_tb(error.__traceback__)[-1].line
+        raise LabError(
+            f"This does not hold on your server: {assertion}\n"
+            "That is to be expected if you have been experimenting, or ran cells out of order. "
+            "Carry on, or run the lesson again from the top."
+        ) from error
+
+
+def check(answer: Callable[..., Any]) -> VerdictView:
+    """Try your function or class on a fresh server. Its name says which exercise it answers.
+
+    >>> lab.check(next_message).status
+    'passed'
+    """
+    return coach.check(answer)
+
+
+def hint(answer: Callable[..., Any] | str) -> Hints:
+    """One more hint each time, up to three.
+
+    >>> print(lab.hint(next_message))
+    """
+    return coach.hint(answer)
+
+
+def solution(answer: Callable[..., Any] | str) -> Solution:
+    """An answer, and why it is written that way.
+
+    >>> print(lab.solution(next_message))
+    """
+    return coach.solution(answer)
+
+
+def progress() -> Progress:
+    """The course map, with the exercises that you have passed.
+
+    >>> print(lab.progress())
+    """
+    return coach.course_map()

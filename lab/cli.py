@@ -1,0 +1,120 @@
+"""The `pubsub-lab` command."""
+
+import errno
+import sys
+from typing import Annotated
+
+import typer
+
+from lab import settings
+from lab.course import coach, doctor, launch, outline, workspace
+from lab.errors import LabError
+from lab.servers import binaries, supervised
+
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+_PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
+
+
+@app.callback()
+def course() -> None:
+    """A hands-on course on Valkey and Redis Pub/Sub. With no command, opens it in JupyterLab."""
+
+
+@app.command("open", context_settings=_PASS_ON)
+def open_course(context: typer.Context) -> None:
+    """Set up, and open the first lesson. Options such as --no-browser go to JupyterLab."""
+    setup()
+    launch.jupyterlab(context.args)
+
+
+@app.command()
+def setup() -> None:
+    """Fetch the servers and fill the workspace, without opening anything."""
+    for package in binaries.PACKAGES:
+        binaries.fetch(package)
+    for line in workspace.update():
+        print(line)
+    print(f"Your lessons are in {settings.workspace()}")
+
+
+@app.command("doctor")
+def examine() -> None:
+    """Try everything that a lesson needs, and print a report to paste."""
+    healthy = True
+    for finding in doctor.examine():
+        print(finding, flush=True)
+        healthy &= not finding.remedy
+    raise typer.Exit(0 if healthy else 1)
+
+
+@app.command(context_settings=_PASS_ON)
+def cli(
+    context: typer.Context,
+    lesson: Annotated[str | None, typer.Option(help="Which lesson, if several are open.")] = None,
+) -> None:
+    """Run the real valkey-cli on the open lesson's server. Other arguments go to it."""
+    launch.command_line(context.args, lesson)
+
+
+@app.command()
+def progress() -> None:
+    """Show which exercises you have passed."""
+    print(coach.course_map())
+
+
+@app.command()
+def reset(lesson: Annotated[str, typer.Argument(help="Its number or name, such as 03.")]) -> None:
+    """Restore a lesson, keeping a backup of your notebook and all your progress."""
+    name = outline.resolve(lesson)
+    if backup := workspace.reset(name):
+        print(f"Your notebook is kept as {backup}")
+    print(f"Restored {name}. If it is open, choose File > Reload Notebook from Disk.")
+
+
+@app.command()
+def clean() -> None:
+    """Remove servers whose kernel has gone. Open lessons are left alone."""
+    leftovers = [record for record in supervised.records() if record.abandoned]
+    for record in leftovers:
+        record.remove()
+    print(f"Leftovers removed: {len(leftovers)}")
+
+
+@app.command()
+def build(
+    lessons: Annotated[list[str] | None, typer.Argument(help="All of them by default.")] = None,
+    check: Annotated[bool, typer.Option("--check", help="Only find stale notebooks.")] = False,
+) -> None:
+    """For authors: write lessons/ and solutions/ from lessons/source/."""
+    from lab.course import build as builder
+
+    root = settings.MATERIAL
+    if check:
+        if stale := list(builder.stale(root)):
+            raise LabError("\n".join([*stale, f"Run `{settings.COMMAND} build`."]))
+        print("The notebooks match their sources.")
+        return
+    if settings.INSTALLED:
+        raise LabError("Building needs a clone of the course. Run `python3 start.py build` there.")
+    known = list(builder.sources(root))
+    for lesson in [outline.resolve(wanted, known) for wanted in lessons or known]:
+        print(f"Building {lesson}", flush=True)
+        builder.build(root, lesson)
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
+        arguments.insert(0, "open")
+    try:
+        app(arguments, prog_name=settings.COMMAND)
+    except LabError as error:
+        sys.exit(str(error))
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        remedy = (
+            "Free some space"
+            if full
+            else "Put that right (LAB_WORKSPACE and LAB_CACHE move the course's folders)"
+        )
+        sys.exit(f"{error}\n{remedy}, then run the same command again.")

@@ -1,0 +1,57 @@
+"""Checks, hints and solutions as the learner meets them, noted in their progress."""
+
+import contextlib
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from lab import exercises, settings
+from lab.course import outline
+from lab.errors import LabError
+from lab.grading import progress
+from lab.views.feedback import Hints, Progress, Solution, Stop, VerdictView
+
+_hints_shown: Counter[str] = Counter()
+
+
+def check(answer: Callable[..., Any]) -> VerdictView:
+    exercise = exercises.find(answer)
+    if not callable(answer):
+        raise LabError(f"Pass the function itself, without quotes: lab.check({exercise.name}).")
+    verdict = exercise.grade(answer)
+    try:
+        progress.record(verdict)
+    except (LabError, OSError) as error:
+        verdict = verdict.adding(f"This result was not saved. {error}")
+    return VerdictView(**vars(verdict))
+
+
+def hint(answer: object) -> Hints:
+    exercise = exercises.find(answer)
+    _hints_shown[exercise.name] += 1
+    shown = exercise.hints[: _hints_shown[exercise.name]]
+    # Help is given even when it cannot be noted. The next check reports the trouble.
+    with contextlib.suppress(LabError, OSError), progress.changing(exercise.name) as standing:
+        standing.hints = max(standing.hints, len(shown))
+    return Hints(exercise.name, shown, len(exercise.hints))
+
+
+def solution(answer: object) -> Solution:
+    exercise = exercises.find(answer)
+    with contextlib.suppress(LabError, OSError), progress.changing(exercise.name) as standing:
+        standing.solution_seen = True
+    code, why = (
+        outline.part(settings.SOLUTIONS, exercise.lesson, tag, exercise.name)
+        for tag in ("solution", "why")
+    )
+    return Solution(code, why)
+
+
+def course_map() -> Progress:
+    standings = progress.load() if settings.records_progress() else {}
+    passed = {name for name, standing in standings.items() if standing.passed}
+    stops = []
+    for lesson in outline.lessons():
+        names = [name for name, each in exercises.catalog().items() if each.lesson == lesson]
+        stops.append(Stop(lesson, outline.title(lesson), {name: name in passed for name in names}))
+    return Progress(stops)

@@ -1,0 +1,68 @@
+"""Hands this process over to another program: JupyterLab, or a server's own command line."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NoReturn
+
+from lab import settings
+from lab.course import outline
+from lab.errors import LabError
+from lab.servers import binaries, config, supervised
+from lab.servers.ports import HOST
+
+
+def jupyterlab(arguments: list[str]) -> NoReturn:
+    """Open the first lesson. Jupyter makes a random token, and prints the link that holds it."""
+    workspace = settings.workspace()
+    options = {
+        "ServerApp.ip": HOST,
+        "ServerApp.root_dir": workspace,
+        "ServerApp.allow_root": True,
+        "LabApp.default_url": f"/lab/tree/{outline.lessons()[0]}.ipynb",
+        "LabApp.app_settings_dir": Path(__file__).with_name("jupyter"),
+        "LabApp.extension_manager": "readonly",
+    }
+    given = {argument.lstrip("-").partition("=")[0].rpartition(".")[2] for argument in arguments}
+    ours = [f"--{key}={value}" for key, value in options.items() if key.split(".")[1] not in given]
+    environment = {
+        **os.environ,
+        "LAB_WORKSPACE": str(workspace),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
+        # The user's own Jupyter settings could turn the token off, or name another Python.
+        "JUPYTER_CONFIG_DIR": str(workspace / ".jupyter"),
+        "JUPYTER_PREFER_ENV_PATH": "1",
+    }
+    environment.pop("JUPYTER_PATH", None)
+    _become([sys.executable, "-m", "jupyterlab", *ours, *arguments], environment)
+
+
+def command_line(arguments: list[str], lesson: str | None) -> NoReturn:
+    """Run valkey-cli, or redis-cli for Redis, on the server of the lesson that was run last."""
+    servers = [
+        record.details
+        for record in supervised.records()
+        if record.details.get("name") in config.ENGINES
+        and record.processes
+        and not record.abandoned
+    ]
+    if lesson:
+        wanted = outline.resolve(lesson)
+        servers = [server for server in servers if server["notebook"].startswith(wanted)]
+    if not servers:
+        raise LabError("No lesson's server is running. Open the lesson and run its first cell.")
+    server = max(servers, key=lambda each: each["started"])
+    engine, port = server["engine"], str(server["port"])
+    print(f"Connecting to the server of {server['notebook']}", file=sys.stderr)
+    program = str(binaries.program(engine, f"{engine}-cli"))
+    # In the environment, the password stays out of the process list and the shell's history.
+    secret = {"VALKEYCLI_AUTH": server["password"], "REDISCLI_AUTH": server["password"]}
+    _become(
+        [program, "-h", HOST, "-p", port, "--user", config.USER, *arguments], os.environ | secret
+    )
+
+
+def _become(command: list[str], environment: dict[str, str]) -> NoReturn:
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os.execve(command[0], command, environment)

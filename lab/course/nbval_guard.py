@@ -1,0 +1,85 @@
+"""Closes the ways in which nbval passes a notebook while checking little or nothing."""
+
+from collections.abc import Generator
+from typing import Any
+
+import pytest
+from nbval.plugin import IPyNbCell, IPyNbFile
+
+from lab.course import kernel_guard
+from lab.waiting import PATIENCE
+
+_GUARDED = pytest.StashKey[Any]()
+
+
+class NbvalGuard:
+    @pytest.hookimpl(wrapper=True)
+    def pytest_make_collect_report(
+        self, collector: pytest.Collector
+    ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
+        report = yield
+        if isinstance(collector, IPyNbFile) and report.passed and not report.result:
+            report.outcome, report.longrepr = "failed", "This notebook has no code to run."
+        return report
+
+    @pytest.hookimpl(wrapper=True)
+    def pytest_runtest_call(self, item: pytest.Item) -> Generator[None, None, None]:
+        if not isinstance(item, IPyNbCell):
+            return (yield)
+        cell: Any = item
+        notebook = cell.parent
+        if notebook.timed_out:
+            cell.raise_cell_error("An earlier cell timed out, so this one was not run.")
+        unsolved = any(map(notebook.path.match, item.config.getini("lab_unsolved")))
+        if notebook.stash.get(_GUARDED, None) is not notebook.kernel:
+            notebook.stash[_GUARDED] = notebook.kernel
+            _run(cell, "__import__('os').environ['LAB_PROGRESS'] = 'off'")
+            _run(cell, kernel_guard.install_code("not attempted" if unsolved else "passed"))
+        yield
+        if notebook.timed_out:
+            cell.raise_cell_error("The cell timed out, and caught the interrupt.")
+        code = [each for each in notebook.nb.cells if each.cell_type == "code"]
+        _run(cell, kernel_guard.report_code(last=cell.cell is code[-1]))
+        if cell.options["check_exception"]:
+            _require_stored_error(cell)
+        unrun = cell.cell.execution_count is None and cell.cell.source.strip()
+        if unrun and cell.options["check"] and not unsolved:
+            cell.raise_cell_error(
+                "The cell was saved without being run, so there is no output to compare. "
+                "Run the notebook and save it, or pass --nbval-lax."
+            )
+        return None
+
+    @pytest.hookimpl(wrapper=True, tryfirst=True)
+    def pytest_runtest_makereport(
+        self, item: pytest.Item
+    ) -> Generator[None, pytest.TestReport, pytest.TestReport]:
+        report = yield
+        if isinstance(item, IPyNbCell) and hasattr(report, "wasxfail"):
+            del report.wasxfail  # nbval excuses every cell after one that timed out
+            report.outcome = "failed"
+        return report
+
+
+def _require_stored_error(cell: Any) -> None:
+    stored, raised = (
+        [output["ename"] for output in outputs if output["output_type"] == "error"]
+        for outputs in (cell.cell.outputs, cell.test_outputs)
+    )
+    if not stored or raised != stored:
+        cell.raise_cell_error(
+            f"The cell is marked as raising an exception. It stores {stored or 'none'}, "
+            f"and it raised {raised or 'none'}."
+        )
+
+
+def _run(cell: Any, code: str) -> None:
+    """Run code between cells, leaving no trace in the notebook's history."""
+    kernel = cell.parent.kernel
+    request = kernel.kc.execute(code, silent=True, stop_on_error=False)
+    while True:
+        reply = kernel.get_message("shell", timeout=6 * PATIENCE)
+        if reply["parent_header"].get("msg_id") == request:
+            break
+    if reply["content"]["status"] != "ok":
+        cell.raise_cell_error(reply["content"]["evalue"])

@@ -1,0 +1,97 @@
+"""The learner's copies of the notebooks. Nothing here ever overwrites an edited one."""
+
+import hashlib
+import itertools
+import json
+from collections.abc import Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock
+
+from lab import settings
+from lab.course import outline
+from lab.files import write_whole
+
+FORMAT = 1
+
+
+def stamp(notebook: dict[str, Any]) -> None:
+    """Record in a notebook what its cells were when it was built."""
+    notebook["metadata"][outline.METADATA] = {"format": FORMAT, "cells": _fingerprint(notebook)}
+
+
+def update() -> list[str]:
+    """Bring the workspace up to date. Return what the learner should be told."""
+    with _lock():
+        news = [
+            _deliver(path, settings.workspace())
+            for path in sorted(settings.LESSONS.glob("*.ipynb"))
+        ]
+        for path in sorted(settings.SOLUTIONS.glob("*.ipynb")):
+            _deliver(path, settings.workspace() / "solutions")
+    return [line for line in news if line]
+
+
+def reset(lesson: str) -> Path | None:
+    """Restore a lesson. Return the path of the backup, if there was a notebook to keep."""
+    target = settings.workspace() / f"{lesson}.ipynb"
+    with _lock():
+        backup = None
+        if target.exists():
+            name = f"{lesson}.{datetime.now():%Y-%m-%d-%H%M%S}"
+            backup = next(
+                p for p in _numbered(settings.workspace() / "backups", name) if not p.exists()
+            )
+            write_whole(backup, target.read_bytes())
+        write_whole(target, (settings.LESSONS / target.name).read_bytes())
+    return backup
+
+
+def _deliver(shipped: Path, folder: Path) -> str:
+    """Put a notebook in the first of its places that holds none of the learner's work."""
+    content = shipped.read_bytes()
+    version, _ = _inspect(shipped)
+    places = itertools.chain([folder / shipped.name], _numbered(folder, f"{shipped.stem}.new"))
+    for place in places:
+        existed = place.exists()
+        theirs, edited = _inspect(place) if existed else (None, False)
+        if theirs == version:
+            return ""
+        if not edited:
+            break
+    write_whole(place, content)
+    if place.name != shipped.name:
+        return f"You have edited {shipped.name}, so its new version is beside it: {place.name}"
+    return f"Updated {shipped.name}" if existed else ""
+
+
+def _inspect(path: Path) -> tuple[str | None, bool]:
+    """The version that a notebook began as, and whether it was edited. If in doubt, it was."""
+    try:
+        notebook = json.loads(path.read_bytes())
+        version = notebook["metadata"][outline.METADATA]["cells"]
+        return version, _fingerprint(notebook) != version
+    except (OSError, ValueError, KeyError, TypeError):
+        return None, True
+
+
+def _fingerprint(notebook: dict[str, Any]) -> str:
+    """Learners' notebooks store this, so it must never change within a format.
+
+    Outputs do not count, nor does the empty cell that Shift+Enter adds at the end.
+    """
+    cells = [[cell["cell_type"], outline.text(cell)] for cell in notebook["cells"]]
+    return hashlib.sha256(json.dumps([cell for cell in cells if cell[1]]).encode()).hexdigest()
+
+
+def _numbered(folder: Path, name: str) -> Iterator[Path]:
+    yield folder / f"{name}.ipynb"
+    for number in itertools.count(2):
+        yield folder / f"{name}-{number}.ipynb"
+
+
+def _lock() -> FileLock:
+    settings.workspace().mkdir(parents=True, exist_ok=True)
+    return FileLock(settings.workspace() / ".notebooks.lock")

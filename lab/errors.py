@@ -1,0 +1,9 @@
+"""The error that the lab raises when the learner can put things right."""
+
+
+class LabError(Exception):
+    """A problem whose message names the cause and the remedy."""
+
+    def _render_traceback_(self) -> list[str]:
+        """Have IPython show the message alone: the lab's own frames would only bury it."""
+        return [f"{type(self).__name__}: {self}"]

@@ -1,0 +1,1 @@
+"""Runs a learner's answer under a deadline, gives a verdict, and remembers progress."""

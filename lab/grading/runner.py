@@ -1,0 +1,150 @@
+"""Runs a learner's code in threads that can be stopped, whatever that code does.
+
+The check stays on the calling thread, so it can publish or cut a link while the answer runs. To
+stop the answer, an exception is raised inside its threads and its connections are then broken,
+which wakes a thread that is blocked in a read.
+"""
+
+import asyncio
+import contextlib
+import ctypes
+import inspect
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from typing import Any
+
+from lab.waiting import PATIENCE, eventually
+
+_GRACE = 0.2
+
+
+class _Stop(SystemExit):
+    """Passes through `except Exception`, and out of an event loop."""
+
+
+class Runner:
+    """Owns the threads that run the answer, and every thread that those start in turn."""
+
+    def __init__(self) -> None:
+        self.thread_errors: list[BaseException] = []
+        self._threads: list[threading.Thread] = []
+        self._own: set[threading.Thread] = set()
+        self._loop: asyncio.AbstractEventLoop | None = None
+        self._stopping = False
+        # Python does not record which thread started which, so starts are watched until `stop`.
+        self._plain_start = plain_start = threading.Thread.start
+
+        def watched_start(thread: threading.Thread) -> None:
+            if threading.current_thread() in self._threads:
+                self._adopt(thread)
+            plain_start(thread)
+
+        threading.Thread.start = watched_start  # type: ignore[method-assign,assignment]
+
+    def start(self, function: Callable[..., Any], *args: Any, on_loop: bool) -> Future[Any]:
+        """Begin a call: in a thread of its own, or on the event loop, awaiting its result."""
+        result: Future[Any] = Future()
+
+        def call() -> None:
+            try:
+                result.set_result(function(*args))
+            except BaseException as error:
+                result.set_exception(error)
+
+        async def call_and_await() -> None:
+            try:
+                value = function(*args)
+                result.set_result(await value if inspect.isawaitable(value) else value)
+            except BaseException as error:
+                result.set_exception(error)
+                if isinstance(error, _Stop):
+                    raise
+
+        if on_loop:
+            asyncio.run_coroutine_threadsafe(call_and_await(), self._event_loop())
+        else:
+            self._spawn(call)
+        return result
+
+    def stop(self, break_connections: Callable[[], object]) -> str:
+        """End every thread. Return a remark on any that the answer left behind."""
+        self._stopping = True
+        try:
+            if self._loop:
+                with contextlib.suppress(RuntimeError):  # the answer may have closed it
+                    self._loop.call_soon_threadsafe(self._finished.set)
+            eventually(lambda: not self._busy(), _GRACE)
+            strays = set(self._busy()) - self._own
+            self._interrupt()
+            break_connections()
+            for _ in range(8):
+                if eventually(lambda: not self._busy(), _GRACE):
+                    return (
+                        "Your code left a thread running. The check stopped it." if strays else ""
+                    )
+                self._interrupt()
+            return (
+                "A thread of your code is asleep or blocked, and will end when it wakes. "
+                "If the notebook turns slow, restart the kernel."
+            )
+        finally:
+            threading.Thread.start = self._plain_start  # type: ignore[method-assign]
+
+    def _spawn(self, target: Callable[[], object]) -> None:
+        thread = threading.Thread(target=target, name="your answer", daemon=True)
+        self._own.add(thread)
+        self._adopt(thread)
+        thread.start()
+
+    def _adopt(self, thread: threading.Thread) -> None:
+        run = thread.run
+
+        def reporting_run() -> None:
+            try:
+                run()
+            except SystemExit:
+                pass
+            except BaseException as error:
+                if not self._stopping:
+                    self.thread_errors.append(error)
+
+        thread.run = reporting_run  # type: ignore[method-assign]
+        self._threads.append(thread)
+
+    def _event_loop(self) -> asyncio.AbstractEventLoop:
+        if self._loop is None:
+            started: Future[asyncio.AbstractEventLoop] = Future()
+            self._finished = asyncio.Event()
+
+            async def serve() -> None:
+                loop = asyncio.get_running_loop()
+                loop.set_exception_handler(self._note_task_error)
+                started.set_result(loop)
+                await self._finished.wait()
+
+            self._spawn(lambda: asyncio.run(serve()))
+            self._loop = started.result(PATIENCE)
+        return self._loop
+
+    def _note_task_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+        if not self._stopping and "exception" in context:
+            self.thread_errors.append(context["exception"])
+
+    def _busy(self) -> list[threading.Thread]:
+        """The live threads, less the idle workers of a pool, which may be needed again."""
+        frames = sys._current_frames()
+        return [
+            thread
+            for thread in self._threads
+            if thread.is_alive()
+            and (frame := frames.get(thread.ident or 0))
+            and (frame.f_globals.get("__name__"), frame.f_code.co_name)
+            != ("concurrent.futures.thread", "_worker")
+        ]
+
+    def _interrupt(self) -> None:
+        for thread in self._busy():
+            ident = ctypes.c_ulong(thread.ident or 0)
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stop))

@@ -1,0 +1,152 @@
+"""What a check works with: a fresh server, a relay to it, and the answer under a deadline."""
+
+import contextlib
+import inspect
+import reprlib
+import time
+import traceback
+from collections.abc import Callable
+from concurrent import futures
+from typing import Any, NoReturn
+
+import redis
+import redis.asyncio
+
+from lab import settings
+from lab.grading.runner import Runner
+from lab.grading.verdict import Failed
+from lab.probes.recorder import Names, Recorder, subscriptions
+from lab.probes.relay import Relay
+from lab.servers.server import Server
+
+# The time allowed for a call that a right answer finishes in a small fraction of a second.
+LIMIT = 3.0
+
+Excused = type[Exception] | tuple[type[Exception], ...]
+
+_brief = reprlib.Repr()
+_brief.maxstring = _brief.maxother = 160
+_brief.maxlist = _brief.maxdict = _brief.maxtuple = 12
+brief = _brief.repr
+
+
+class Trial:
+    """An `async def` answer is handed asyncio clients, and any other answer ordinary ones."""
+
+    def __init__(self, answer: Callable[..., Any], server: Server) -> None:
+        self.answer = answer
+        self.server = server
+        self.is_async = inspect.iscoroutinefunction(answer)
+        self._cleanup = contextlib.ExitStack()
+        self.admin: Any = self._cleanup.enter_context(server.client(protocol=2))
+        self._relays: list[Relay] = []
+        self._handed_out: list[Any] = []
+        self._situation = ""
+        self._advice = ""
+        self._objection = futures.Future[tuple[str, str, str, str]]()
+        self._runner = Runner()
+
+    def given(self, situation: str, advice: str = "") -> None:
+        """Name the situation being tried, and what to think about if it crashes or hangs."""
+        self._situation, self._advice = situation, advice
+
+    def relay(self) -> Relay:
+        self._relays.append(relay := Relay(self.server))
+        return relay
+
+    def client(self, relay: Relay | None = None) -> Any:
+        """A client for the answer. It makes no retries, so a fault placed once is felt once."""
+        library: Any = redis.asyncio if self.is_async else redis
+        return self.hand_out(library.Redis.from_url((relay or self.relay()).url))
+
+    def hand_out(self, thing: Any) -> Any:
+        """Keep a client or connection alive to the end: redis-py closes one that is dropped."""
+        self._handed_out.append(thing)
+        return thing
+
+    def watch(self, channels: Names = (), patterns: Names = ()) -> Recorder:
+        recorder = Recorder(self.server, subscriptions(channels, patterns))
+        self._cleanup.callback(recorder.close)
+        return recorder
+
+    def prepare(self, method: Callable[..., Any], *args: Any) -> Any:
+        """Call a method of something handed out, awaiting it if the answer is async."""
+        return self._runner.start(method, *args, on_loop=self.is_async).result(3 * LIMIT)
+
+    def call(self, *args: Any, limit: float = LIMIT, may_raise: Excused = ()) -> Any:
+        return self.finish(self.start(*args), limit, may_raise)
+
+    def start(self, *args: Any) -> futures.Future[Any]:
+        """Begin a call of the answer. Once it is done, `took` holds its duration."""
+        began = time.monotonic()
+
+        def call() -> Any:
+            result = self.answer(*args)
+            self.took = time.monotonic() - began
+            return result
+
+        async def call_async() -> Any:
+            result = await self.answer(*args)
+            self.took = time.monotonic() - began
+            return result
+
+        return self._runner.start(call_async if self.is_async else call, on_loop=self.is_async)
+
+    def finish(
+        self, call: futures.Future[Any], limit: float = LIMIT, may_raise: Excused = ()
+    ) -> Any:
+        """The result of a call. A crash, an objection or a missed deadline ends the check."""
+        futures.wait([call, self._objection], limit, futures.FIRST_COMPLETED)
+        if self._objection.done():
+            self.wrong(*self._objection.result())
+        if call.done() and (error := call.exception()):
+            if isinstance(error, may_raise):
+                return None
+            self._crash(error, "Your code raised an exception")
+        for error in self._runner.thread_errors:
+            self._crash(error, "A thread or task of your code raised an exception")
+        if not call.done():
+            advice = self._advice or "Look for a loop that cannot end, or a read with no timeout."
+            lines = {"What happened": f"It was still running after {limit:g} s.", "Think": advice}
+            raise Failed("timed out", "timed out", self._report(lines))
+        return call.result()
+
+    def wrong(self, mistake: str, expected: str, happened: str, think: str) -> NoReturn:
+        lines = {"Expected": expected, "What happened": happened, "Think": think}
+        raise Failed("wrong", mistake, self._report(lines))
+
+    def protest(self, mistake: str, expected: str, happened: str, think: str) -> None:
+        """`wrong` for other threads, such as the relay's. It takes effect in `finish`."""
+        with contextlib.suppress(futures.InvalidStateError):  # the first objection stands
+            self._objection.set_result((mistake, expected, happened, think))
+
+    def close(self) -> str:
+        """End everything that the trial began. Return a remark on threads left running."""
+        with self._cleanup:
+            return self._runner.stop(self._close_relays)
+
+    def _close_relays(self) -> None:
+        for relay in self._relays:
+            relay.close()
+
+    def _crash(self, error: BaseException, headline: str) -> NoReturn:
+        if isinstance(error, NotImplementedError):
+            raise Failed(
+                "not attempted",
+                "",
+                "Replace `raise NotImplementedError` with your code, then run the cell again.",
+            )
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [
+            frame for frame in report.stack if not frame.filename.startswith(_NOT_THE_LEARNERS)
+        ]
+        lines = {"What happened": f"{headline}.", "Think": self._advice}
+        message = f"{self._report(lines)}\n\n{''.join(report.format()).rstrip()}"
+        raise Failed("crashed", type(error).__name__, message)
+
+    def _report(self, lines: dict[str, str]) -> str:
+        lines = {"Situation": self._situation, **lines}
+        return "\n".join(f"{label}: {text}" for label, text in lines.items() if text)
+
+
+_NOT_THE_LEARNERS = (f"{settings.PACKAGE}/", f"{redis.__path__[0]}/")

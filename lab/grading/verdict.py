@@ -1,0 +1,31 @@
+"""The result of a check."""
+
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+Status = Literal["passed", "wrong", "not attempted", "crashed", "timed out"]
+
+
+@dataclass(frozen=True, repr=False)
+class Verdict:
+    """`mistake` is a short, stable name for what went wrong, by which progress counts it."""
+
+    exercise: str
+    status: Status
+    message: str
+    mistake: str = ""
+
+    def adding(self, remark: str) -> Self:
+        return replace(self, message=f"{self.message}\n\n{remark}") if remark else self
+
+    def __repr__(self) -> str:
+        return f"{self.exercise}: {self.status}\n{self.message}"
+
+
+class Failed(Exception):
+    """Ends a check with a verdict other than a pass."""
+
+    def __init__(self, status: Status, mistake: str, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+        self.mistake = mistake

@@ -1,0 +1,1 @@
+"""Instruments that connect to a server: the console, the recorder and the relay."""

@@ -1,0 +1,67 @@
+"""Measures polling against push: the same orders, noticed both ways."""
+
+import statistics
+import threading
+import time
+import uuid
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+
+from lab.probes.link import Link
+from lab.servers.server import Server
+
+# When each order is placed, in seconds from the start. Uneven, so as to favour no interval.
+_MOMENTS = (0.07, 0.29, 0.56, 0.83, 1.09, 1.38)
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """`interval` is None for push. `delay` is the mean time until an order was noticed."""
+
+    interval: float | None
+    delay: float
+    wasted: int
+
+
+def race(server: Server, intervals: Sequence[float]) -> list[Measurement]:
+    """Place six orders under a subscriber, and under one poller for each interval."""
+    name = f"race:{uuid.uuid4().hex}"
+    placed: list[float] = []
+    over = threading.Event()
+
+    def delay(noticed: list[float]) -> float:
+        return statistics.mean(seen - sent for sent, seen in zip(placed, noticed, strict=True))
+
+    def poll(interval: float) -> Measurement:
+        noticed: list[float] = []
+        wasted = 0
+        with Link(server) as link:
+            while len(noticed) < len(_MOMENTS) and not over.wait(interval):
+                new = link.call("LLEN", name).value - len(noticed)
+                noticed += [time.monotonic()] * new
+                wasted += not new
+        return Measurement(interval, delay(noticed), wasted)
+
+    def listen(link: Link) -> Measurement:
+        noticed = []
+        for _ in _MOMENTS:
+            link.read()
+            noticed.append(time.monotonic())
+        return Measurement(None, delay(noticed), 0)
+
+    with Link(server) as shop, ThreadPoolExecutor(len(intervals) + 1) as pool, Link(server) as ear:
+        try:
+            ear.call("SUBSCRIBE", name)
+            runs = [pool.submit(listen, ear), *(pool.submit(poll, each) for each in intervals)]
+            start = time.monotonic()
+            for moment in _MOMENTS:
+                time.sleep(max(0, start + moment - time.monotonic()))
+                placed.append(time.monotonic())
+                shop.call("RPUSH", name, "order")
+                shop.call("PUBLISH", name, "order")
+            measurements = [run.result() for run in runs]
+            shop.call("DEL", name)
+            return measurements
+        finally:
+            over.set()

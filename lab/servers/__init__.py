@@ -1,0 +1,1 @@
+"""Real servers: fetching them, starting them, and making sure that they go away."""

@@ -1,0 +1,68 @@
+"""The server programs: conda-forge's builds, kept in the user's cache."""
+
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from filelock import FileLock
+
+from lab import settings
+from lab.errors import LabError
+
+# Each gets a folder of its own, because Valkey's package has a program called redis-server too.
+PACKAGES = {"valkey": ("valkey-server", "9.1.0"), "redis": ("redis-server", "8.8.0")}
+
+
+def title(package: str) -> str:
+    return f"{package.capitalize()} {PACKAGES[package][1]}"
+
+
+def folder(package: str) -> Path:
+    return settings.cache() / f"{package}-{PACKAGES[package][1]}"
+
+
+def is_fetched(package: str) -> bool:
+    return (folder(package) / "complete").exists()
+
+
+def program(package: str, name: str) -> Path:
+    """The path of one of a package's programs. Fetches the package if set-up has not."""
+    fetch(package)
+    return folder(package) / "bin" / name
+
+
+def fetch(package: str) -> None:
+    if is_fetched(package):
+        return
+    target = folder(package)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.parent / "fetch.lock"):
+        if is_fetched(package):
+            return
+        print(f"Fetching {title(package)} from conda-forge", file=sys.stderr, flush=True)
+        shutil.rmtree(target, ignore_errors=True)  # what an interrupted fetch left
+        # A process of its own keeps the solver's event loop and memory out of the kernel.
+        script = Path(__file__).with_name("download.py")
+        spec = "==".join(PACKAGES[package])
+        download = subprocess.run(
+            [sys.executable, "-P", script, spec, target, target.parent / "downloads"],
+            stdout=subprocess.PIPE,
+            text=True,
+        )
+        if download.returncode:
+            raise LabError(_explain(package, download.stdout.strip()))
+        (target / "complete").touch()
+
+
+def _explain(package: str, error: str) -> str:
+    if "No space left" in error or shutil.disk_usage(settings.cache()).free < 50_000_000:
+        remedy = f"The disk that holds {settings.cache()} is full. Free 500 MB"
+    elif "Cannot solve" in error:
+        remedy = "conda-forge has no build for this system. Use a newer Linux or macOS"
+    else:
+        remedy = "Check the network connection (behind a proxy, set HTTPS_PROXY)"
+    return (
+        f"Could not fetch {title(package)}. {remedy}, then run `{settings.COMMAND} setup`.\n"
+        f"The download said: {error[:300]}"
+    )

@@ -1,0 +1,17 @@
+"""The process backend: the server as a supervised program on this machine."""
+
+from lab.servers import binaries
+from lab.servers.ports import HOST
+from lab.servers.supervised import Supervised
+
+
+class ServerProcess(Supervised):
+    def __init__(self, engine: str, port: int, directives: list[str]) -> None:
+        self._program = binaries.program(engine, f"{engine}-server")
+        self._directives = [f"bind {HOST}", f"port {port}", *directives]
+        super().__init__()
+
+    def launch(self) -> None:
+        config = self.folder / "server.conf"
+        config.write_text("\n".join(self._directives) + "\n", encoding="utf-8")
+        self.start([self._program, config])

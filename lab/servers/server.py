@@ -1,0 +1,169 @@
+"""One private Valkey or Redis server."""
+
+import os
+import secrets
+import time
+from collections.abc import Callable
+from typing import Any, Protocol, Self
+
+import redis
+import redis.asyncio
+
+from lab import settings
+from lab.errors import LabError
+from lab.servers import binaries, config
+from lab.servers.ports import HOST, Port
+from lab.servers.process import ServerProcess
+from lab.waiting import eventually
+
+# A fixed start lets the notebook build recognise a password in an output, and refuse it.
+PASSWORD_PREFIX = "labsecret"
+_START_TIMEOUT = 30.0
+
+
+class Runtime(Protocol):
+    """One run of the server program, on some backend."""
+
+    @property
+    def running(self) -> bool: ...
+    def launch(self) -> None: ...
+    def record(self, details: dict[str, Any]) -> None: ...
+    def logs(self) -> str: ...
+    def kill(self) -> None: ...
+    def stop(self) -> None: ...
+
+
+BACKENDS: dict[str, Callable[[str, int, list[str]], Runtime]] = {"process": ServerProcess}
+
+
+class Address:
+    """Somewhere to connect to, with the lab's own login."""
+
+    host = HOST
+    username = config.USER
+    port: int
+    password: str
+
+    @property
+    def url(self) -> str:
+        return f"redis://{self.username}:{self.password}@{self.host}:{self.port}"
+
+    def client(self, **options: Any) -> redis.Redis:
+        """A plain `redis.Redis`. Give `username=` or `password=` to log in as someone else."""
+        return redis.Redis(**self._options(options))
+
+    def async_client(self, **options: Any) -> redis.asyncio.Redis:
+        """A plain `redis.asyncio.Redis`."""
+        return redis.asyncio.Redis(**self._options(options))
+
+    def _options(self, options: dict[str, Any]) -> dict[str, Any]:
+        login = {"username": self.username, "password": self.password}
+        if login.keys() & options.keys():
+            login = {}
+        return {"host": self.host, "port": self.port, **login, **options}
+
+
+class Server(Address):
+    """Starts at once, and runs until `stop` or until this Python process ends."""
+
+    def __init__(
+        self,
+        engine: str | None = None,
+        backend: str | None = None,
+        options: config.Options | None = None,
+        name: str = "",
+    ) -> None:
+        self.engine, self.backend = choose(engine, backend)
+        self.name = name
+        self.password = PASSWORD_PREFIX + secrets.token_hex(16)
+        self.stopped = False
+        self._directives = config.directives(self.engine, self.password, options or {})
+        self._earlier_logs = ""
+        self._port = Port()
+        self.port = self._port.number
+        self._start()
+
+    @property
+    def running(self) -> bool:
+        return not self.stopped and self._runtime.running
+
+    def logs(self) -> str:
+        return self._earlier_logs + self._runtime.logs()
+
+    def kill(self) -> None:
+        """Crash the server. `restart` brings it back."""
+        self._runtime.kill()
+        self._runtime.stop()
+
+    def restart(self) -> None:
+        """Start again at the same address, with no data and the first configuration."""
+        if self.stopped:
+            raise LabError("This server was stopped for good. Start another with lab.server().")
+        self._runtime.stop()
+        self._earlier_logs = self._runtime.logs()
+        self._start()
+
+    def stop(self) -> None:
+        self.stopped = True
+        self._runtime.stop()
+        self._port.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        state = "running" if self.running else "stopped"
+        return f"<{binaries.title(self.engine)} at {self.host}:{self.port}, {state}>"
+
+    def _start(self) -> None:
+        self._runtime = runtime = BACKENDS[self.backend](self.engine, self.port, self._directives)
+
+        # Only the log proves that whatever listens on the port is ours, so it is read first.
+        def listening() -> bool:
+            return "Ready to accept connections" in runtime.logs()
+
+        try:
+            runtime.launch()
+            eventually(lambda: listening() or not runtime.running, _START_TIMEOUT)
+            if not (listening() and eventually(self._answers)):
+                raise LabError(
+                    f"{binaries.title(self.engine)} did not start. If its log does not show why, "
+                    f"run `{settings.COMMAND} doctor`.\n\n{runtime.logs()}"
+                )
+            runtime.record(self._details())
+        except BaseException:
+            self.stop()
+            raise
+
+    def _answers(self) -> bool:
+        with redis.Redis.from_url(self.url, protocol=2, driver_info=None) as client:
+            try:
+                return bool(client.ping())
+            except redis.ConnectionError:
+                return False
+
+    def _details(self) -> dict[str, Any]:
+        notebook = os.path.basename(os.environ.get("JPY_SESSION_NAME", "")) or "a script"
+        return {
+            "name": self.name,
+            "notebook": notebook,
+            "engine": self.engine,
+            "port": self.port,
+            "password": self.password,
+            "started": time.time(),
+        }
+
+
+def choose(engine: str | None, backend: str | None) -> tuple[str, str]:
+    """The engine and backend to use: the ones given, or else the environment's."""
+    engine, backend = engine or settings.engine(), backend or settings.backend()
+    for what, chosen, known in ("engine", engine, config.ENGINES), ("backend", backend, BACKENDS):
+        if chosen not in known:
+            raise LabError(
+                f"There is no {what} {chosen!r}. Set {what}= or LAB_{what.upper()} to "
+                f"{' or '.join(map(repr, known))}."
+            )
+    return engine, backend

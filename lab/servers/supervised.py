@@ -1,0 +1,133 @@
+"""A program run under the supervisor, in a private folder that records who it belongs to."""
+
+import contextlib
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from lab.files import write_whole
+from lab.waiting import eventually
+
+_PREFIX = "pubsub-lab-run-"
+_RECORD = "record.json"
+_LOG_TAIL = 256 * 1024
+
+
+class Supervised:
+    """Makes the folder, for the caller to fill before `start`."""
+
+    def __init__(self) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+        # Held open, the log can still be read once the supervisor has removed the folder.
+        self._log = (self.folder / "log").open("a+b")
+        self._last_words = ""
+        self._supervisor: subprocess.Popen[bytes] | None = None
+        self._processes: list[psutil.Process] = []
+        self.record({})
+
+    def start(self, command: Sequence[str | Path]) -> None:
+        script = Path(__file__).with_name("supervisor.py")
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", script, str(os.getpid()), self.folder, *command],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            cwd=self.folder,
+            start_new_session=True,  # out of reach of the kernel's Interrupt
+        )
+
+    def record(self, details: dict[str, Any]) -> None:
+        """Note the running program, with `details`, where `cli` and `clean` will find it."""
+        if self._supervisor:
+            self._processes = psutil.Process(self._supervisor.pid).children()
+        record = {
+            "owner": identify(psutil.Process()),
+            "processes": [identify(process) for process in self._processes],
+            "details": details,
+        }
+        write_whole(self.folder / _RECORD, json.dumps(record).encode(), durable=False)
+
+    @property
+    def running(self) -> bool:
+        supervised = self._supervisor is not None and self._supervisor.poll() is None
+        return supervised or any(map(_is_alive, self._processes))
+
+    def logs(self) -> str:
+        if self._log.closed:
+            return self._last_words
+        start = max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL)
+        return os.pread(self._log.fileno(), _LOG_TAIL, start).decode(errors="replace")
+
+    def kill(self) -> None:
+        """End the program as a crash would, with no time to tidy up."""
+        _kill(self._processes)
+
+    def stop(self) -> None:
+        if self._supervisor:
+            with self._supervisor:  # closes its standard input and waits
+                self._supervisor.terminate()
+        self.kill()  # needed only if someone killed the supervisor
+        self._last_words = self.logs()
+        self._log.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+@dataclass(frozen=True)
+class Record:
+    """What a private folder says about its program."""
+
+    folder: Path
+    abandoned: bool
+    processes: list[psutil.Process]
+    details: dict[str, Any]
+
+    def remove(self) -> None:
+        _kill(self.processes)
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+def records() -> Iterator[Record]:
+    """This user's supervised programs, in every kernel and script."""
+    for folder in Path(tempfile.gettempdir()).glob(_PREFIX + "*"):
+        with contextlib.suppress(FileNotFoundError):  # it may go while we look
+            if folder.lstat().st_uid == os.getuid():
+                record = json.loads((folder / _RECORD).read_bytes())
+                alive = [process for known in record["processes"] if (process := find(*known))]
+                yield Record(folder, not find(*record["owner"]), alive, record["details"])
+
+
+def identify(process: psutil.Process) -> tuple[int, float]:
+    """A process id with its age at boot, since ids are used again and clocks are adjusted."""
+    since_boot = process.create_time() - (psutil.boot_time() if psutil.LINUX else 0)
+    return process.pid, since_boot
+
+
+def find(pid: int, started: float) -> psutil.Process | None:
+    with contextlib.suppress(psutil.Error):
+        process = psutil.Process(pid)
+        if abs(identify(process)[1] - started) < 2 and _is_alive(process):
+            return process
+    return None
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False
+
+
+def _kill(processes: list[psutil.Process]) -> None:
+    for process in processes:
+        with contextlib.suppress(psutil.NoSuchProcess):
+            process.kill()
+    eventually(lambda: not any(map(_is_alive, processes)))

@@ -1,0 +1,64 @@
+"""Try a pattern against channel names. A real server does the matching."""
+
+import html
+from collections.abc import Sequence
+from typing import Any
+
+from lab.errors import LabError
+from lab.probes.link import Link
+from lab.resp.frames import encode
+from lab.servers.server import Server
+from lab.views.base import AMBER, GREEN, LiveView, card, code, table
+
+
+class PatternPlayground(LiveView):
+    def __init__(self, server: Server, pattern: str, channels: Sequence[str]) -> None:
+        self._server = server
+        self.pattern, self.channels = pattern, list(channels)
+
+    def heard(self, pattern: str, channels: Sequence[str]) -> list[str]:
+        """The channels on which a message reaches a subscriber to the pattern."""
+        with Link(self._server, protocol=3) as link:
+            link.call("PSUBSCRIBE", pattern)
+            for channel in channels:
+                link.send(encode("PUBLISH", channel, ""))
+            link.send(encode("PING"))
+            heard = []
+            while (frame := link.read()).value != b"PONG":
+                if frame.label == b"pmessage":
+                    heard.append(frame.value[2].decode())
+            return heard
+
+    def __repr__(self) -> str:
+        return "\n".join([f"PSUBSCRIBE {self.pattern}", *map("  ".join, self._rows())])
+
+    def static(self) -> dict[str, Any]:
+        rows = (
+            (f'<b style="color:{GREEN}">{mark}</b>' if "✔" in mark else mark, code(channel))
+            for mark, channel in self._rows()
+        )
+        body = table(("Delivered?", "PUBLISH on"), rows)
+        return {"text/html": card(f"PSUBSCRIBE {self.pattern}", body, AMBER)}
+
+    def make_widget(self) -> Any:
+        import ipywidgets
+
+        pattern = ipywidgets.Text(self.pattern, description="Pattern")
+        names = ipywidgets.Textarea("\n".join(self.channels), description="Channels", rows=9)
+        result = ipywidgets.HTML(self.static()["text/html"], layout={"flex": "1"})
+
+        def ask_again(_: object) -> None:
+            self.pattern = pattern.value
+            self.channels = list(filter(None, names.value.splitlines()))
+            try:
+                result.value = self.static()["text/html"]
+            except (LabError, OSError) as error:
+                result.value = html.escape(str(error))
+
+        for field in (pattern, names):
+            field.observe(ask_again, "value")
+        return ipywidgets.HBox([ipywidgets.VBox([pattern, names]), result])
+
+    def _rows(self) -> list[tuple[str, str]]:
+        heard = self.heard(self.pattern, self.channels)
+        return [("✔ yes" if name in heard else "– no ", name) for name in self.channels]

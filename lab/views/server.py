@@ -1,0 +1,43 @@
+"""The server as a notebook sees it: named, with named consoles and panes."""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from lab.servers.server import Server
+from lab.views.console import ConsoleView
+
+T = TypeVar("T")
+
+
+class Named:
+    """Things that replace their namesake, so that a cell can be run twice."""
+
+    def __init__(self) -> None:
+        self._things: dict[object, tuple[Any, Callable[[Any], object]]] = {}
+
+    def replace(self, name: object, make: Callable[[], T], retire: Callable[[T], object]) -> T:
+        """The old one goes only once the new one exists, so a bad argument loses nothing."""
+        new = make()
+        old = self._things.get(name)
+        self._things[name] = (new, retire)
+        if old:
+            old[1](old[0])
+        return new
+
+
+class NotebookServer(Server):
+    def __init__(self, *args: Any, **options: Any) -> None:
+        self.named = Named()
+        super().__init__(*args, **options)
+
+    def console(self, protocol: int = 2, name: str = "console") -> ConsoleView:
+        """A command line on a connection of its own. It replaces the console of the same name.
+
+        >>> server.console().send("PING")
+        PONG
+        """
+        return self.named.replace(
+            ("console", name),
+            lambda: ConsoleView(self, protocol, name),
+            lambda old: old.close(f"A newer console took the name {name!r}."),
+        )
