@@ -97,7 +97,8 @@ def build(
     if settings.INSTALLED:
         raise LabError("Building needs a clone of the course. Run `python3 start.py build` there.")
     known = list(builder.sources(root))
-    for lesson in [outline.resolve(wanted, known) for wanted in lessons or known]:
+    chosen = {outline.resolve(wanted, known) for wanted in lessons or known}
+    for lesson in sorted(chosen, reverse=True):  # lesson 00 lists the others, so it comes last
         print(f"Building {lesson}", flush=True)
         builder.build(root, lesson)
 

@@ -13,7 +13,7 @@ from nbclient.exceptions import CellExecutionError, CellTimeoutError
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell
 
-from lab.course import kernel_guard, source
+from lab.course import kernel_guard, kernels, source
 from lab.errors import LabError
 from lab.files import write_whole
 from lab.servers.server import PASSWORD_PREFIX
@@ -27,8 +27,8 @@ def sources(root: Path) -> dict[str, Path]:
 def build(root: Path, lesson: str) -> None:
     path = sources(root)[lesson]
     unsolved, solved = (source.notebook(path, solved=solved) for solved in (False, True))
-    _execute(lesson, solved)
     write_whole(root / "lessons" / f"{lesson}.ipynb", source.serialise(unsolved))
+    _execute(lesson, solved)
     write_whole(root / "solutions" / f"{lesson}.ipynb", source.serialise(solved))
 
 
@@ -60,14 +60,21 @@ def _execute(lesson: str, notebook: NotebookNode) -> None:
         new_code_cell(kernel_guard.report_code(last=True)),
     ]
     client = NotebookClient(
-        notebook, timeout=120, record_timing=False, store_widget_state=False, coalesce_streams=True
+        notebook,
+        config=kernels.on_unix_sockets(),
+        timeout=120,
+        record_timing=False,
+        store_widget_state=False,
+        coalesce_streams=True,
     )
     with tempfile.TemporaryDirectory() as scratch:
         lab = {"LAB_ENGINE": "valkey", "LAB_BACKEND": "process", "LAB_WORKSPACE": scratch}
         try:
             client.execute(cwd=scratch, env={**os.environ, **lab})
         except (CellExecutionError, CellTimeoutError) as error:
-            raise LabError(f"{lesson} failed, and was not written.\n{error}") from error
+            raise LabError(
+                f"{lesson} failed, and its solution was not written.\n{error}"
+            ) from error
     notebook.cells, notebook.metadata = notebook.cells[1:-1], metadata
     code = [cell for cell in notebook.cells if cell.cell_type == "code"]
     for count, cell in enumerate(code, start=1):

@@ -21,6 +21,7 @@ def jupyterlab(arguments: list[str]) -> NoReturn:
         "ServerApp.allow_root": True,
         "LabApp.default_url": f"/lab/tree/{outline.lessons()[0]}.ipynb",
         "LabApp.app_settings_dir": Path(__file__).with_name("jupyter"),
+        "MappingKernelManager.transport_encryption": "auto",
         "LabApp.extension_manager": "readonly",
     }
     given = {argument.lstrip("-").partition("=")[0].rpartition(".")[2] for argument in arguments}

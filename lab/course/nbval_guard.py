@@ -3,16 +3,23 @@
 from collections.abc import Generator
 from typing import Any
 
+import nbval.kernel
 import pytest
+from jupyter_client.manager import KernelManager
 from nbval.plugin import IPyNbCell, IPyNbFile
 
-from lab.course import kernel_guard
+from lab.course import kernel_guard, kernels
 from lab.waiting import PATIENCE
 
 _GUARDED = pytest.StashKey[Any]()
 
 
 class NbvalGuard:
+    def __init__(self) -> None:
+        nbval.kernel.KernelManager = lambda **options: KernelManager(
+            config=kernels.on_unix_sockets(), **options
+        )
+
     @pytest.hookimpl(wrapper=True)
     def pytest_make_collect_report(
         self, collector: pytest.Collector

@@ -160,10 +160,10 @@ class Console:
         link = Link(self.server, self._first_protocol)
         with self._state:
             self._link, self._conversation = link, Conversation(self._first_protocol)
-        in_background(self.name, self._read, link)
+            self._reader = in_background(self.name, self._read, link)
 
     def _read(self, link: Link) -> None:
-        while self._link is link:
+        while True:
             try:
                 frame = link.read()
             except TimeoutError:
@@ -189,10 +189,11 @@ class Console:
 
     def _drop(self, link: Link, reason: str) -> None:
         with self._state:
-            if self._link is link:
-                self._link = None
-                self._log(Entry("note", reason))
-        link.close()
+            if self._link is not link:
+                return
+            self._link, reader = None, self._reader
+            self._log(Entry("note", reason))
+        link.leave(reader)
 
     def _refuse(self, line: str, reason: str) -> Reply:
         self._log(Entry("sent", line))

@@ -2,6 +2,7 @@
 
 import contextlib
 import socket
+import threading
 from collections import deque
 from typing import Self
 
@@ -45,6 +46,13 @@ class Link:
     def call(self, *command: bytes | str | int) -> Frame:
         self.send(encode(*command))
         return self.read()
+
+    def leave(self, reader: threading.Thread) -> None:
+        """Close, once the server has let go of this client and `reader` has read to the end."""
+        hang_up(self.socket, socket.SHUT_WR)
+        if reader is not threading.current_thread():
+            reader.join(PATIENCE)
+        self.close()
 
     def close(self) -> None:
         hang_up(self.socket)

@@ -92,9 +92,9 @@ class Recorder:
 
     def close(self) -> None:
         with self._state:
-            self.closed = True
-            if self._link:
-                self._link.close()
+            self.closed, link = True, self._link
+        if link:
+            link.leave(self._thread)
         self._thread.join(PATIENCE)
 
     def _subscribe(self) -> tuple[Link, hiredis.Reader]:
@@ -116,7 +116,9 @@ class Recorder:
     def _run(self, link: Link, reader: hiredis.Reader) -> None:
         while True:
             with contextlib.suppress(OSError, LabError), link:
-                while not self.closed:
+                if self.closed:  # while it was subscribing again
+                    link.close()
+                while True:
                     with contextlib.suppress(TimeoutError):
                         self._read(link, reader)
             self._lose_link()

@@ -1,0 +1,108 @@
+# %% [markdown]
+"""
+# 00. Start here
+
+In this course you run the messaging of a small online tea shop. You will break it in most of the ways that real systems break, count what was lost, and repair it. You need Python and a few Redis commands, such as `GET` and `SET`.
+
+Nothing here is simulated. Click the cell below and press **Shift+Enter**: it starts a real server that belongs to this notebook alone, and a subscriber that listens for the shop's news.
+"""
+
+# %%
+import lab
+
+server = lab.server()
+news = lab.watch(server, "shop:news")
+news
+
+# %% [markdown]
+"""
+Now send some news, and watch the box above. `r` is an ordinary [redis-py](https://redis.readthedocs.io) client, the same one that you would use at work.
+"""
+
+# %%
+r = server.client()
+r.publish("shop:news", "The shop is open!")
+
+# %% tags=["claim"]
+lab.wait_until(lambda: news.received)
+assert news.messages[0].channel == b"shop:news"
+
+# %% [markdown]
+"""
+That is Pub/Sub. You **published** a message on a **channel**, and the server passed it to the one **subscriber** that was listening, which is why `publish` returned 1. Change the text and run the cell again.
+
+The server is Valkey, an open-source fork of Redis. Every lesson runs on both, and says so where they differ.
+
+## A console
+
+This is a terminal on one connection to the same server. Click its bottom line, type `PUBLISH shop:news "Olá!"` and press Enter. Then tick **Bytes** to see what went over the wire.
+"""
+
+# %%
+console = server.console()
+console.send("PING")
+console
+
+# %% [markdown]
+"""
+## An exercise
+
+An exercise is a function for you to finish. The last line of its cell, `lab.check(...)`, tries your function on a fresh server and tells you what happened. Run the cell once as it is, then write the function. Get it wrong on purpose, too: the feedback is part of the course.
+
+### Exercise: `announce`
+
+Publish `text` on the channel `shop:news`, using the `client` that you are given, and return the number that `publish` returns. *One line.*
+"""
+
+
+# %% tags=["stub"]
+def announce(client, text):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def announce(client, text):
+    return client.publish("shop:news", text)
+
+
+# %% [markdown] tags=["why"]
+"""
+The function uses the `client` that it was given, not the notebook's `r`, so it works on whichever server the caller has. That is how the check can try it on a fresh one, and how you would test it at work.
+"""
+
+# %% [markdown]
+"""
+Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.solution` shows an answer with the reasons for it, and is worth reading after you pass. Any answer that behaves correctly passes, `async def` included: it is then given asyncio clients.
+
+## How a lesson works
+
+| When you | Then |
+|---|---|
+| meet a **Predict** box | Decide on an answer before you run the next cell. A wrong guess is what makes it stick. |
+| meet a folded cell | Run it like any other. It asserts what you have just read, and prints nothing if that is true. Click it to look inside. |
+| come back another day | Your code and your passes are saved, but the server is gone. Click where you stopped, and choose **Run ▸ Run All Above Selected Cell**. |
+| have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
+| have a cell that will not stop | Press ■ in the toolbar. The server survives. |
+| want the original notebook back | Run `python3 start.py reset 00` in the course's folder. Your version is kept in `backups/`, and your passes stay. |
+| are done | Choose **File ▸ Shut Down**. Every server stops with it. |
+
+## The course
+
+Each lesson answers one question. Its core takes an estimated 25 minutes and includes the first exercise; the rest comes under "Going further". Run this cell whenever you want to see where you stand.
+"""
+
+# %%
+lab.progress()
+
+# %% [markdown]
+"""
+Every lesson starts its own server, so you can take them in any order. Three routes:
+
+| Route | Lessons | For you if |
+|---|---|---|
+| **Essentials** | The cores of [01](01_why_pubsub.ipynb) and [03](03_subscribe_and_publish.ipynb) | you are about to use Pub/Sub for the first time |
+| **The whole course** | All of them, in order | you will design or review systems that rely on it |
+| **On call** | [03](03_subscribe_and_publish.ipynb) and [05](05_subscriber_context_and_resp3.ipynb) | it is in production, and you carry the pager |
+
+Next: [01. Why Pub/Sub](01_why_pubsub.ipynb).
+"""

@@ -1,0 +1,357 @@
+# %% [markdown]
+"""
+# 05. Subscriber context and RESP3: why can't I publish here?
+
+The warehouse hears that an order is paid, packs it, and wants to announce that it is packed. It has a perfectly good connection open, the one that it has just been listening on. So it uses that.
+"""
+
+# %%
+import lab
+
+server = lab.server()
+r = server.client()
+
+warehouse = server.console(protocol=2, name="warehouse")
+warehouse.send("SUBSCRIBE orders:paid")
+refusal = warehouse.send('PUBLISH orders:packed "order 1001"')
+warehouse
+
+# %% tags=["claim"]
+assert str(refusal).startswith("(error) ERR Can't execute 'publish': only (P|S)SUBSCRIBE")
+
+# %% [markdown]
+"""
+With its first subscription, a connection enters **subscriber context**, and stays there until it has no subscription left. Type a few commands of your own into the console: `GET price`, `PING`, `CLIENT SETNAME warehouse`.
+
+## What is allowed?
+
+Do not take the error's word for it. This tries each command on a newly subscribed connection.
+"""
+
+# %%
+answers = {}
+for command in ["GET price", "HELLO 3", "PSUBSCRIBE a*", "UNSUBSCRIBE", "PING", "QUIT", "RESET"]:
+    trial = server.console(protocol=2, name="trial")
+    trial.send("SUBSCRIBE stock")
+    answers[command] = trial.send(command)
+    print(f"{command:14}", " ".join(str(answers[command]).split())[:60])
+
+# %% [markdown]
+"""
+You may change your subscriptions, check the line with `PING`, or leave. `QUIT` hangs up. `RESET` ends every subscription and keeps the connection open.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+The last connection above has just been `RESET`, so it is out of subscriber context. Does `GET price` work on it now?
+"""
+
+# %%
+trial.send("RESET")
+after_reset = trial.send("GET price")
+after_reset
+
+# %% [markdown] tags=["answer"]
+"""
+No. `RESET` makes the connection as good as new, and a new connection has not logged in. It also forgets its name, its database and its protocol version. In a console, press **Log in** to carry on.
+"""
+
+# %% tags=["claim"]
+assert [name for name in answers if "(error)" in str(answers[name])] == ["GET price", "HELLO 3"]
+assert answers["PING"].value == [b"pong", b""]
+assert str(after_reset) == "(error) NOAUTH Authentication required."
+
+# %% [markdown]
+r"""
+## Why: look at the bytes
+
+The server could easily run that `PUBLISH`. It refuses in order to protect the client, and the reason is in the protocol, **RESP**. Each value on the wire is a **frame**. Its first byte gives its type, and `\r\n` ends each piece.
+
+| First byte | Type | Example |
+|---|---|---|
+| `+`, `-` | simple string, error | `+OK\r\n` |
+| `:` | integer | `:42\r\n` |
+| `$` | string, after its length in bytes | `$3\r\ntea\r\n` |
+| `*` | array, after its number of items | `*2\r\n:1\r\n:2\r\n` |
+
+Let us be mischievous, and store a list of three words that look like a message. One connection reads the list. Another receives a real message.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+How do the bytes of the reply differ from the bytes of the message?
+"""
+
+# %%
+r.delete("forgery")
+r.rpush("forgery", "message", "shop:news", "Sale!")
+reply = server.console(protocol=2, name="reader").send("LRANGE forgery 0 -1")
+
+listener = server.console(protocol=2, name="listener")
+listener.send("SUBSCRIBE shop:news")
+r.publish("shop:news", "Sale!")
+message = listener.receive()
+
+lab.show.frames(a_reply=reply, a_message=message)
+
+# %% [markdown] tags=["answer"]
+"""
+They do not differ by a single byte. RESP has no request ids: a client takes the next frame as the answer to its oldest command. If a message could arrive in between, the client could not tell which was which, and every later reply would go to the wrong caller. So version 2 of the protocol allows only commands whose answers cannot be mistaken for a message. That is why even `PING` answered with a labelled array.
+"""
+
+# %% tags=["claim"]
+assert reply.raw == message.raw
+
+# %% [markdown]
+r"""
+Commands are frames too: always an array of strings. Tick **Bytes** in the console at the top, and you will see that `SUBSCRIBE orders:paid` went out as `*2\r\n$9\r\nSUBSCRIBE\r\n$11\r\norders:paid\r\n`.
+
+### Exercise 1: `encode_command`
+
+Return the bytes that a client sends for a command. Each part is a `str`, to be sent as UTF-8, or is `bytes` already. The check sends your bytes to a real server. *About six lines.*
+"""
+
+
+# %% tags=["stub"]
+def encode_command(*parts):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def encode_command(*parts):
+    frame = b"*%d\r\n" % len(parts)
+    for part in parts:
+        data = part.encode() if isinstance(part, str) else part
+        frame += b"$%d\r\n%s\r\n" % (len(data), data)
+    return frame
+
+
+# %% [markdown] tags=["why"]
+r"""
+Each part is encoded before it is measured, because the length counts bytes: `olá` has three characters and four bytes. Since the length comes first, nothing needs quoting or escaping. A payload may hold `\r\n`, or a whole command, and it is still only data.
+"""
+
+# %% [markdown]
+"""
+## One byte fixes it
+
+Version 3 of the protocol, **RESP3**, adds a type for things that the server says unasked: the **push**, which starts with `>`. A client switches to it with `HELLO 3`, before it subscribes.
+"""
+
+# %%
+modern = server.console(protocol=2, name="modern")
+modern.send("HELLO 3")
+modern.send("SUBSCRIBE shop:news")
+
+r.publish("shop:news", "Sale!")
+push = modern.receive()
+reply = modern.send("LRANGE forgery 0 -1")  # on the subscribed connection itself
+
+lab.show.frames(a_reply=reply, a_message=push)
+
+# %% [markdown] tags=["predict"]
+"""
+"A subscribed connection cannot run commands" is therefore true only of RESP2. Now a RESP3 connection publishes on a channel to which it is itself subscribed, beside a RESP2 neighbour. Does it hear itself? If so, which comes first, the reply or the message? Does the neighbour notice anything new?
+"""
+
+# %%
+packer = server.console(protocol=3, name="packer")
+neighbour = server.console(protocol=2, name="neighbour")
+for console in (packer, neighbour):
+    console.send("SUBSCRIBE orders:packed")
+
+packer.send("SET boxes 12")
+packer.send('PUBLISH orders:packed "order 1001"')
+echo, heard = packer.receive(), neighbour.receive()
+lab.show.side_by_side(packer, neighbour)
+
+# %% [markdown] tags=["answer"]
+"""
+It hears itself, and is counted like any other subscriber. The reply comes first, then the push. The neighbour carries on as before: the protocol belongs to a connection, and the server writes each copy in the version that its reader chose. So you can move to RESP3 one service at a time.
+"""
+
+# %% tags=["claim"]
+assert push.raw == b">" + reply.raw[1:]
+assert echo.value == heard.value and (echo.raw[:1], heard.raw[:1]) == (b">", b"*")
+assert [entry.kind for entry in packer.transcript()[0][4:7]] == ["sent", "reply", "push"]
+
+# %% [markdown]
+"""
+Try `GET boxes` in both consoles, with **Bytes** ticked.
+
+The real command line does the same. In a terminal in the course's folder, `python3 start.py cli -3` runs `valkey-cli -3` on this notebook's server. With `-2`, the default, it refuses commands once you have subscribed.
+
+One warning. On Valkey 9.1.0, a RESP3 connection that publishes 16 KiB or more to itself gets a corrupt stream. This lab's servers avoid that with `min-string-size-avoid-copy-reply 0`. Redis has neither the fault nor the setting.
+
+## Going further
+
+### Sorting the stream
+
+A RESP3 client reads one stream, and must hand replies to its callers and messages to its listeners. Here are three frames that it might meet. Each has `.raw`, its bytes, and `.value`, the same as plain Python.
+"""
+
+# %%
+mixed = server.console(protocol=3, name="mixed")
+confirmation = mixed.send("PSUBSCRIBE prices:*").frames[0]
+count = mixed.send("PUBLISH prices:tea 450").frames[0]
+by_pattern = mixed.receive().frames[0]
+
+for frame in (confirmation, count, by_pattern):
+    print(frame.raw[:4], frame.value)
+
+# %% [markdown]
+"""
+A confirmation is a push as well, though not a message. A message that came by a pattern has four items.
+
+### Exercise 2: `sort_frames`
+
+You get the frames that one RESP3 connection received, in order. Return a pair of lists, `(replies, messages)`. *About eight lines.*
+
+- `replies` holds the `.value` of every frame that is not a push.
+- `messages` holds `(channel, payload)` for every `message` and `pmessage`. Drop other pushes.
+"""
+
+
+# %% tags=["stub"]
+def sort_frames(frames):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def sort_frames(frames):
+    replies, messages = [], []
+    for frame in frames:
+        if not frame.raw.startswith(b">"):
+            replies.append(frame.value)
+        elif frame.value[0] in (b"message", b"pmessage"):
+            channel, payload = frame.value[-2:]
+            messages.append((channel, payload))
+    return replies, messages
+
+
+# %% [markdown] tags=["why"]
+"""
+The first byte decides, and the contents are looked at only afterwards, so no stored value can pose as a message. Naming the pushes that you want is safer than naming those that you do not, because servers send other kinds, such as cache invalidations. Try to write this for RESP2, and you have the reason for subscriber context.
+"""
+
+# %% [markdown]
+"""
+### What redis-py hides
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+This client speaks RESP2, subscribes, and then runs a command. Is it refused?
+"""
+
+# %%
+with server.client(protocol=2, client_name="old") as old, old.pubsub() as pubsub:
+    pubsub.subscribe("orders:cancelled")
+    pubsub.get_message(timeout=5)
+    print("SET returned", old.set("boxes", 11))
+
+    connections = [each for each in r.client_list() if each["name"] == "old"]  # CLIENT LIST
+    for each in sorted(connections, key=lambda each: each["cmd"]):
+        print(f"Connection: sub={each['sub']} cmd={each['cmd']}")
+
+# %% [markdown] tags=["answer"]
+"""
+No, because it is not the same connection. A redis-py client is a **pool** of connections. `pubsub()` takes one out and keeps it, and `set` borrows another. redis-py 8 speaks RESP3 by default, and still works this way.
+"""
+
+# %% tags=["claim"]
+assert sorted(each["sub"] for each in connections) == ["0", "1"]
+
+# %% [markdown]
+"""
+A dedicated connection is usually still the right design. Replies and messages share one queue, so a reply waits behind every message that is ahead of it. And a subscriber that falls too far behind is disconnected, taking its unanswered commands with it. Share a connection when traffic is light and connections are scarce.
+
+To share one, go a level down, to `redis.Connection`.
+"""
+
+# %%
+import redis
+
+login = {"username": server.username, "password": server.password}
+connection = redis.Connection(host=server.host, port=server.port, protocol=3, **login)
+
+connection.send_command("SUBSCRIBE", "echo")
+connection.send_command("PUBLISH", "echo", "anyone there?")
+for _ in range(3):
+    if connection.can_read(timeout=5):
+        print(connection.read_response(push_request=True))
+
+print("Anything more?", connection.can_read(timeout=0.1))
+connection.disconnect()
+
+# %% [markdown]
+"""
+Three things to notice. One connection runs its commands in order, so the `PUBLISH` did not have to wait for the confirmation. `can_read` waits up to its timeout for something to read, and does no harm if nothing comes. And without `push_request=True`, `read_response` would have thrown the pushes away.
+
+### Exercise 3: `ask`
+
+The support chat wants to ask the stock service a question, and has one RESP3 `connection`, which is already subscribed to `shop:news`. Build request and reply on it. *About fifteen lines.*
+
+1. Publish the JSON object `{"reply_to": ..., "question": question}` on `channel`. You choose `reply_to`, the name of a channel. The service publishes its answer there, perhaps at once, perhaps too late.
+2. Return the payload of the answer to this question, as bytes, or `None` once `timeout` seconds have passed. Skip whatever else you read.
+3. Leave the connection subscribed to what it was before, and nothing more.
+"""
+
+# %% tags=["stub"]
+import json
+import time
+import uuid
+
+
+def ask(connection, channel, question, timeout):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+import json
+import time
+import uuid
+
+
+def ask(connection, channel, question, timeout):
+    deadline = time.monotonic() + timeout
+    reply_to = f"replies:{uuid.uuid4()}"
+    connection.send_command("SUBSCRIBE", reply_to)
+    try:
+        request = json.dumps({"reply_to": reply_to, "question": question})
+        connection.send_command("PUBLISH", channel, request)
+        while (left := deadline - time.monotonic()) > 0:
+            if connection.can_read(timeout=left):
+                frame = connection.read_response(push_request=True)
+                if isinstance(frame, list) and frame[:2] == [b"message", reply_to.encode()]:
+                    return frame[2]
+        return None
+    finally:
+        connection.send_command("UNSUBSCRIBE", reply_to)
+
+
+# %% [markdown] tags=["why"]
+"""
+Subscribing comes first, since an answer that nobody is waiting for is lost. The reply channel is new each time, so a late answer to an old question cannot pass for this one's. `finally` unsubscribes by name however the call ends; a bare `UNSUBSCRIBE` would drop `shop:news` too. This version discards the news that it reads on the way. A real client would pass it on, as `sort_frames` does, and that bookkeeping is the price of sharing a connection.
+"""
+
+# %% [markdown]
+"""
+## Recap
+
+- In RESP2, a message and a reply can be the same bytes, so a subscribed connection may only subscribe, unsubscribe, `PING`, `QUIT` and `RESET`.
+- RESP3 marks pushes with `>`, which lifts the restriction. Each connection chooses its own version.
+- redis-py avoids the question by giving each `PubSub` its own connection, and that is usually what you want.
+- `RESET` also logs you out.
+
+**Questions**
+
+1. Why is `HELLO 3` refused once a RESP2 connection has subscribed? What do you do instead?
+2. A colleague shows that `r.get()` works after `pubsub.subscribe()`, as proof that the client uses RESP3. What does it prove?
+3. Why does no payload ever need escaping in RESP?
+4. A busy channel and your `GET`s share one connection. What happens to the time that a `GET` takes?
+
+**Challenge.** With `socket` and your `encode_command` alone, write a subscriber that logs in, subscribes and prints each message. Then make it right when a frame arrives split across two reads.
+
+Back to the [course map](00_start_here.ipynb).
+"""

@@ -1,0 +1,124 @@
+"""Real JupyterLab, started as a learner starts it, in headless Chromium."""
+
+import contextlib
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+from playwright.sync_api import expect, sync_playwright
+
+from lab.servers.ports import Port
+from lab.waiting import eventually
+
+PATIENCE_MS = 120_000
+expect.set_options(timeout=PATIENCE_MS)
+
+
+def chromium():
+    for name in (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"):
+        if name and (path := shutil.which(name)):
+            return path
+    return pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM.")
+
+
+@contextlib.contextmanager
+def jupyterlab(start=(sys.executable, "-m", "lab"), **options):
+    """Yields the process, and the link that it printed."""
+    with contextlib.closing(Port()) as port, tempfile.TemporaryDirectory() as scratch:
+        log = Path(scratch) / "log"
+        with log.open("w") as output:
+            process = subprocess.Popen(
+                [*start, "--no-browser", f"--port={port.number}"],
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                **options,
+            )
+        try:
+
+            def link():
+                return re.search(r"http://127\.0\.0\.1:\d+/\S*token=\w{20,}", log.read_text())
+
+            eventually(lambda: link() or process.poll() is not None, 600)
+            assert link(), log.read_text()
+            yield process, link()[0]
+        finally:
+            process.terminate()
+            process.wait(60)
+
+
+@contextlib.contextmanager
+def pages(**options):
+    """Yields a function that opens a page in a browser profile of its own."""
+    path = chromium()
+    with sync_playwright() as playwright:
+        flags = ["--disable-background-networking", "--disable-component-update", "--disable-quic"]
+        browser = playwright.chromium.launch(executable_path=path, args=flags)
+
+        def new_page():
+            page = browser.new_page(**{"viewport": {"width": 1280, "height": 1000}, **options})
+            page.set_default_timeout(PATIENCE_MS)
+            return page
+
+        try:
+            yield new_page
+        finally:
+            browser.close()
+
+
+class Notebook:
+    """The notebook in front, operated with the mouse and the keyboard."""
+
+    def __init__(self, page):
+        self.page = page
+        self.panel = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
+        self._wait_until_idle()
+
+    def open(self, lesson):
+        self.page.locator(".jp-DirListing-item", has_text=f"{lesson}.ipynb").dblclick()
+        expect(self.panel.locator("h1").first).to_contain_text(f"{lesson[:2]}. ")
+        self._wait_until_idle()
+
+    def menu(self, name, item):
+        self.page.locator(".lm-MenuBar-item").get_by_text(name, exact=True).click()
+        self.page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
+
+    def run_all(self):
+        self.menu("Run", "Run All Cells")
+        expect(
+            self.panel.locator(".jp-InputPrompt").filter(has_text=re.compile(r"\[\d"))
+        ).not_to_have_count(0)
+        expect(self.panel.locator(".jp-InputPrompt", has_text="[*]")).to_have_count(0)
+
+    def cell(self, text):
+        cell = self.panel.locator(".jp-CodeCell").filter(has_text=text).first
+        cell.scroll_into_view_if_needed()
+        return cell
+
+    def answer(self, name, source):
+        """Replace an exercise's cell, run it, and return its output area."""
+        cell = self.cell(f"lab.check({name})")
+        cell.locator(".cm-content").click()
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.insert_text(f"{source}\n\nlab.check({name})")
+        self.page.keyboard.press("Control+Enter")
+        return cell.locator(".jp-OutputArea")
+
+    def console(self, name):
+        return self.panel.locator(f'.pubsub-console[data-name="{name}"]').first
+
+    def type(self, console, line):
+        self.console(console).locator(".line").fill(line)
+        self.console(console).locator(".line").press("Enter")
+
+    def errors(self):
+        return self.panel.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
+
+    def _wait_until_idle(self):
+        expect(self.panel.locator(".jp-Toolbar-kernelName")).to_contain_text("Python 3")
+        expect(self.page.locator("#jp-main-statusbar")).to_contain_text("(ipykernel) | Idle")

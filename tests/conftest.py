@@ -1,0 +1,51 @@
+import pytest
+
+import lab
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long suites too")
+    parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.option.long:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip(item.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip(collector.config, (yield))
+
+
+def refuse_skip(config, report):
+    if report.skipped and config.option.no_skips:
+        report.outcome, report.longrepr = "failed", f"Skips are not allowed: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(autouse=True)
+def workspace(tmp_path, monkeypatch):
+    """No test touches a learner's own workspace."""
+    folder = tmp_path / "my wörk space"
+    monkeypatch.setenv("LAB_WORKSPACE", str(folder))
+    monkeypatch.delenv("LAB_PROGRESS", raising=False)
+    return folder
+
+
+@pytest.fixture
+def server():
+    with lab.server() as started:
+        yield started
+
+
+@pytest.fixture
+def r(server):
+    with server.client() as client:
+        yield client

@@ -1,0 +1,46 @@
+import urllib.error
+import urllib.request
+
+import psutil
+import pytest
+from browser import Notebook, chromium, jupyterlab, pages
+from playwright.sync_api import expect
+from support import alive
+
+from lab.grading import progress
+from lab.waiting import eventually
+
+
+def test_a_learner_talks_between_consoles_and_passes_an_exercise():
+    chromium()
+    with jupyterlab() as (process, link), pages() as new_page:
+        with pytest.raises(urllib.error.HTTPError, match="403"):
+            urllib.request.urlopen(link.partition("/lab")[0] + "/api/contents")
+        page, elsewhere = new_page(), []
+        page.on("request", lambda request: elsewhere.append(request.url))
+        page.goto(link)
+        notebook = Notebook(page)
+        expect(notebook.panel.locator("h1")).to_contain_text("00. Start here")
+        notebook.open("03_subscribe_and_publish")
+        notebook.run_all()
+        expect(notebook.errors()).to_have_count(0)
+
+        notebook.type("checkout", 'PUBLISH orders:paid "<b>order 7</b>"')
+        pushes = notebook.console("warehouse").locator(".push")
+        expect(pushes.last).to_contain_text('3) "<b>order 7</b>"')
+        notebook.console("warehouse").locator(".wire").check()
+        expect(pushes.last).to_contain_text(r"$14\r\n")
+
+        output = notebook.answer("pager_patterns", 'def pager_patterns(): return ["*"]')
+        expect(output).to_contain_text("pager_patterns: wrong")
+        right = 'def pager_patterns(): return ["payments:*", "orders:*:failed"]'
+        expect(notebook.answer("pager_patterns", right)).to_contain_text("pager_patterns: passed")
+        assert progress.load()["pager_patterns"].attempts == 2
+        assert [url for url in elsewhere if url.startswith("http") and "127.0.0.1" not in url] == []
+
+        family = psutil.Process(process.pid).children(recursive=True)
+        assert any("-server" in member.name() for member in alive(family))
+        notebook.menu("File", "Shut Down")
+        page.locator(".jp-Dialog button", has_text="Shut Down").click()
+        process.wait(60)
+        assert eventually(lambda: not alive(family)), alive(family)
