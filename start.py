@@ -76,6 +76,9 @@ def install() -> None:
             [PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "--editable", ".[test]"]
             + ["--constraints", "requirements.txt"],
         )
+        # Python reads a .pth file in the locale's encoding, so it must hold no accents.
+        for link in VENV.glob("lib/*/site-packages/*pubsub_lab.pth"):
+            link.write_text(os.path.relpath(ROOT, link.parent.resolve()))
         STAMP.write_text(wanted_stamp())
 
 

@@ -51,7 +51,7 @@ def watch(
     """
     wanted = subscriptions(channels, patterns, shard_channels)
     return server.named.replace(
-        ("pane", name or tuple(wanted)), lambda: Pane(server, wanted), Pane.close
+        ("pane", name or tuple(wanted)), lambda: Pane(server, wanted, name), Pane.close
     )
 
 

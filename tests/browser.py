@@ -76,13 +76,11 @@ class Notebook:
 
     def __init__(self, page):
         self.page = page
-        self.panel = page.locator(".jp-NotebookPanel:not(.lm-mod-hidden)")
-        self._wait_until_idle()
+        self._wait_for("00_start_here")
 
     def open(self, lesson):
         self.page.locator(".jp-DirListing-item", has_text=f"{lesson}.ipynb").dblclick()
-        expect(self.panel.locator("h1").first).to_contain_text(f"{lesson[:2]}. ")
-        self._wait_until_idle()
+        self._wait_for(lesson)
 
     def menu(self, name, item):
         self.page.locator(".lm-MenuBar-item").get_by_text(name, exact=True).click()
@@ -119,6 +117,8 @@ class Notebook:
     def errors(self):
         return self.panel.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
 
-    def _wait_until_idle(self):
+    def _wait_for(self, lesson):
+        heading = self.page.locator("h1", has_text=f"{lesson[:2]}. ")
+        self.panel = self.page.locator(".jp-NotebookPanel").filter(has=heading)
         expect(self.panel.locator(".jp-Toolbar-kernelName")).to_contain_text("Python 3")
         expect(self.page.locator("#jp-main-statusbar")).to_contain_text("(ipykernel) | Idle")

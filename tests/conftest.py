@@ -1,3 +1,5 @@
+import socket
+
 import pytest
 
 import lab
@@ -49,3 +51,11 @@ def server():
 def r(server):
     with server.client() as client:
         yield client
+
+
+@pytest.fixture
+def closed_port():
+    """A loopback port that is ours, and refuses connections."""
+    with socket.socket() as holder:
+        holder.bind(("127.0.0.1", 0))
+        yield holder.getsockname()[1]

@@ -25,7 +25,8 @@ def announce(trial: Trial) -> str:
                 "not published once",
                 "One message.",
                 f"{len(heard)} messages were published.",
-                "Call `client.publish` exactly once.",
+                "Publish once, through `client`. The notebook's `r` talks to another server "
+                "than the one that the check is watching.",
             )
         if heard[0].channel != b"shop:news":
             trial.wrong(

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import re
 import time
 from typing import Any
 
@@ -72,7 +73,22 @@ def publish_event(trial: Trial) -> str:
                 "The id names this event, not the order. Make a new one on every call.",
             )
         ids.append(envelope["id"])
+    if _is_a_counter_or_a_clock(*ids[:2]):
+        trial.given("A second checkout process starts, and publishes at the same moment.")
+        trial.wrong(
+            "id guessable",
+            "Its ids differ from yours.",
+            f"Yours are {ids}, and it would make the same ones.",
+            "Every process has the same counter and the same clock. Use a random id.",
+        )
     return "Three events arrived, each with its own id, its source, its time and its data intact."
+
+
+def _is_a_counter_or_a_clock(first: str, second: str) -> bool:
+    number = re.compile(r"\d[\d.]*")
+    if len(found := number.findall(first)) != 1 or number.sub("", first) != number.sub("", second):
+        return False
+    return len(found[0]) < 5 or found[0].startswith(str(time.time())[:6])
 
 
 def _open_envelope(trial: Trial, payload: bytes) -> dict[str, Any]:
@@ -125,7 +141,7 @@ def publish_until_heard(trial: Trial) -> str:
         if len(times) != (joins_at or attempts):
             trial.wrong(
                 "wrong number of attempts",
-                f"{joins_at or attempts} `PUBLISH` command(s).",
+                f"{joins_at or attempts} attempts to `PUBLISH`.",
                 f"You sent {len(times)}.",
                 "Let `PUBLISH` itself tell you whether anyone heard, `attempts` times at most.",
             )
@@ -221,9 +237,7 @@ def _cut_short(trial: Trial, survivors: int) -> None:
     trial.admin.rpush(f"history:{channel}", *old)
     relay, pane, count = trial.relay(), trial.watch(channel), itertools.count()
     relay.before(None, lambda _: relay.cut(for_good=True) if next(count) == survivors else None)
-    trial.given(
-        f"The history holds {old}. The link breaks after your first {survivors} command(s)."
-    )
+    trial.given(f"The history holds {old}. The link breaks after command {survivors}.")
     trial.call(trial.client(relay), channel, "d", 3, may_raise=redis.RedisError)
     relay.cut(for_good=True)
     pane.catch_up()

@@ -18,6 +18,7 @@ _WAKE = [
     "orders:apac:failed",
     "orders:latam-2:failed",
     "payments:declined",
+    "payments:",
     "payments:eu:failed",
     "payments:card:expired",
 ]
@@ -69,7 +70,7 @@ def pager_patterns(trial: Trial) -> str:
                 "missed",
                 f"The pager hears `{channel}`.",
                 "None of your patterns matches it.",
-                "A region can have any name, of any length. These are globs, not regular "
+                "A region can have any name, of any length. Patterns are not regular "
                 "expressions: `*` is any run of bytes, `?` is one byte, and a dot is only a dot.",
             )
         if copies[channel] > 1:
@@ -106,7 +107,10 @@ def next_message(trial: Trial) -> str:
     _late_message(trial)
     _silence(trial, timeout=0.2, noise_until=0)
     _silence(trial, timeout=1.0, noise_until=0.75)
-    return "It returns messages at once, skips everything else, and keeps to one deadline."
+    praise = "It returns messages at once, skips everything else, and keeps to one deadline."
+    if trial.cpu > 0.25:
+        praise += " It spins a core while it waits, though: give `get_message` a timeout."
+    return praise
 
 
 def _subscribed(trial: Trial, relay: Relay | None = None, hidden: bool = False) -> Any:
@@ -208,10 +212,11 @@ def _silence(trial: Trial, timeout: float, noise_until: float) -> None:
 def route(trial: Trial) -> str:
     for trouble, channel, payload, think in (
         (
-            "nothing else",
+            "no trouble at all",
             "",
             b"",
-            'A channel is bytes until decoded, and patterns give "pmessage".',
+            'Look at `"type"` first: confirmations name a channel too, even `shutdown`, and '
+            'patterns give "pmessage". A channel is bytes until you decode it.',
         ),
         ("text that is not JSON", "orders", b"{oops", "Catch the error, and go on to the next."),
         (

@@ -2,6 +2,8 @@
 
 import contextlib
 import json
+import time
+from concurrent import futures
 from typing import Any
 
 import redis
@@ -87,7 +89,8 @@ def sort_frames(trial: Trial) -> str:
             (
                 ("SUBSCRIBE", "news"),
                 "kept a confirmation",
-                "In RESP3 a confirmation is a push, but not a message. It goes in neither list.",
+                "A confirmation is a push, but not a message, so it goes in neither list. If you "
+                'took it for a reply: `raw[0]` is a number, and never equals `b">"`.',
             ),
             (("GET", "quote"), "reply lost", "Only the very first byte gives the type."),
             (("GET", "nothing"), "reply lost", "A reply may be `None`, and it still counts."),
@@ -125,7 +128,7 @@ def sort_frames(trial: Trial) -> str:
             if command[0] == "PUBLISH":
                 frames.append(link.read())
                 messages.append((command[1].encode(), command[2].encode()))
-            situation = f"{len(frames)} frame(s), ending with the answer to `{' '.join(command)}`"
+            situation = f"{len(frames)} frame(s). The last came after `{' '.join(command)}`"
             trial.given(f"{situation}: {frames[-1].raw!r}", think)
             result = trial.call(list(frames))
             if not isinstance(result, tuple | list) or len(result) != 2:
@@ -170,16 +173,19 @@ def ask(trial: Trial) -> str:
 
     for question, timeout, situation in (
         ("tea", 30, "The service answers at once. News arrives on the connection meanwhile."),
-        ("saffron", 0.2, "The service does not answer in time."),
+        ("saffron", 1, "The service does not answer in time. News keeps coming for a while."),
         ("café", 30, "The late answer to the previous question comes just before this one's."),
     ):
         trial.given(
             f"`ask(connection, 'stock', {question!r}, {timeout})`. {situation}",
-            "Frames are lists of bytes, but the reply to `PUBLISH` is a number. Compare bytes with "
+            "A push is read as a list, but the reply to `PUBLISH` as a number. Compare bytes with "
             "bytes, read with `push_request=True`, and only after `can_read` has said yes.",
         )
-        service.silent = timeout < 1
-        result = trial.call(connection, "stock", question, timeout)
+        service.silent = timeout == 1
+        began, call = time.monotonic(), trial.start(connection, "stock", question, timeout)
+        while time.monotonic() - began < 0.75 and not futures.wait([call], 0.02).done:
+            trial.admin.publish("shop:news", "Sale on Friday")
+        result = trial.finish(call)
         _judge_answer(trial, result, None if service.silent else question, timeout)
     return "One connection asked, listened and tidied up, and no stray message fooled it."
 
@@ -241,6 +247,9 @@ def _judge_answer(trial: Trial, result: Any, question: str | None, timeout: floa
     if expected is None and trial.took < timeout * 0.98:
         happened = f"You gave up after {trial.took:.2f} s."
         trial.wrong("gave up early", f"A wait of {timeout} s.", happened, "Go by the clock.")
+    if expected is None and trial.took > timeout * 1.45:
+        think = "`timeout` is for the whole call. Give each read only the time that is left."
+        trial.wrong("timeout restarted", f"{timeout} s.", f"It took {trial.took:.2f} s.", think)
     if not eventually(lambda: _subscriptions(trial) == ([b"shop:news"], 0), 2):
         channels, patterns = _subscriptions(trial)
         trial.wrong(

@@ -5,7 +5,7 @@ import inspect
 import reprlib
 import time
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent import futures
 from typing import Any, NoReturn
 
@@ -77,18 +77,21 @@ class Trial:
         return self.finish(self.start(*args), limit, may_raise)
 
     def start(self, *args: Any) -> futures.Future[Any]:
-        """Begin a call of the answer. Once it is done, `took` holds its duration."""
-        began = time.monotonic()
+        """Begin a call of the answer. Once it is done, `took` and `cpu` hold its seconds."""
+
+        @contextlib.contextmanager
+        def timed() -> Iterator[None]:
+            began, used = time.monotonic(), time.thread_time()
+            yield
+            self.took, self.cpu = time.monotonic() - began, time.thread_time() - used
 
         def call() -> Any:
-            result = self.answer(*args)
-            self.took = time.monotonic() - began
-            return result
+            with timed():
+                return self.answer(*args)
 
         async def call_async() -> Any:
-            result = await self.answer(*args)
-            self.took = time.monotonic() - began
-            return result
+            with timed():
+                return await self.answer(*args)
 
         return self._runner.start(call_async if self.is_async else call, on_loop=self.is_async)
 

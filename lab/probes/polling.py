@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from lab.probes.link import Link
 from lab.servers.server import Server
 
-# When each order is placed, in seconds from the start. Uneven, so as to favour no interval.
-_MOMENTS = (0.07, 0.29, 0.56, 0.83, 1.09, 1.38)
+# When each order is placed, in seconds from the start, with a lull in the middle. They fall evenly
+# between the ticks of a 100 ms or a 500 ms poller, as many random orders would.
+_MOMENTS = (0.042, 0.208, 0.375, 1.125, 1.292, 1.458)
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,9 @@ def race(server: Server, intervals: Sequence[float]) -> list[Measurement]:
         noticed: list[float] = []
         wasted = 0
         with Link(server) as link:
-            while len(noticed) < len(_MOMENTS) and not over.wait(interval):
+            while len(noticed) < len(_MOMENTS) and not over.wait(
+                interval - (time.monotonic() - start) % interval
+            ):
                 new = link.call("LLEN", name).value - len(noticed)
                 noticed += [time.monotonic()] * new
                 wasted += not new
@@ -53,8 +56,8 @@ def race(server: Server, intervals: Sequence[float]) -> list[Measurement]:
     with Link(server) as shop, ThreadPoolExecutor(len(intervals) + 1) as pool, Link(server) as ear:
         try:
             ear.call("SUBSCRIBE", name)
-            runs = [pool.submit(listen, ear), *(pool.submit(poll, each) for each in intervals)]
             start = time.monotonic()
+            runs = [pool.submit(listen, ear), *(pool.submit(poll, each) for each in intervals)]
             for moment in _MOMENTS:
                 time.sleep(max(0, start + moment - time.monotonic()))
                 placed.append(time.monotonic())

@@ -3,7 +3,8 @@
 import html
 from typing import Any
 
-from lab.probes.recorder import Recorder, Snapshot
+from lab.probes.recorder import Recorder, Snapshot, Subscriptions
+from lab.servers.server import Server
 from lab.views.base import (
     BLUE,
     RED,
@@ -22,6 +23,10 @@ ROWS = 10
 
 class Pane(Recorder, LiveView):
     """A real subscriber. `received` and `disconnects` are exact; `messages` holds the latest."""
+
+    def __init__(self, server: Server, wanted: Subscriptions, name: str | None = None) -> None:
+        self.name = name
+        super().__init__(server, wanted)
 
     def __repr__(self) -> str:
         snapshot = self.snapshot()
@@ -49,7 +54,7 @@ class Pane(Recorder, LiveView):
 
     def _heading(self) -> str:
         names = (f"{command} {readable(name)}" for command, name in self.subscriptions)
-        return clipped(", ".join(names), 200)
+        return clipped((f"{self.name}: " if self.name else "") + ", ".join(names), 200)
 
 
 def _summary(snapshot: Snapshot) -> str:

@@ -3,13 +3,13 @@ const PAGE = `
   <div class="bar">
     <b class="title"></b><span class="status"></span>
     <label title="Show the bytes on the wire"><input type="checkbox" class="wire"> Bytes</label>
-    <button data-action="login" title="Send AUTH with the lab's password">Log in</button>
-    <button data-action="reconnect" title="Hang up and open a new connection">Reconnect</button>
   </div>
   <div class="screen" role="log"></div>
   <div class="prompt">
     <span>&gt;</span>
     <input class="line" type="text" spellcheck="false" autocomplete="off" autocapitalize="off">
+    <button data-action="login" title="Send AUTH with the lab's password">Log in</button>
+    <button data-action="reconnect" title="Hang up and open a new connection">Reconnect</button>
   </div>`;
 
 function render({ model, el }) {
@@ -35,7 +35,7 @@ function render({ model, el }) {
     const { status, rows, closed } = model.get("screen");
     el.querySelector(".status").textContent = status;
     for (const control of el.querySelectorAll("button, .line")) control.disabled = closed;
-    line.placeholder = closed ? "closed" : "type a command, then Enter";
+    line.placeholder = closed ? "closed" : "type a command";
     screen.replaceChildren(
       ...rows.map(([kind, text, bytes]) => {
         const row = document.createElement("pre");

@@ -35,7 +35,7 @@ The server is Valkey, an open-source fork of Redis. Every lesson runs on both, a
 
 ## A console
 
-This is a terminal on one connection to the same server. Click its bottom line, type `PUBLISH shop:news "Olá!"` and press Enter. Then tick **Bytes** to see what went over the wire.
+This is a terminal on one connection to the same server. Click its bottom line, type `PUBLISH shop:news "Olá!"` and press Enter. Then tick **Bytes** to see what went over the wire. "RESP2" in its title is the version of the protocol that it speaks.
 """
 
 # %%

@@ -37,7 +37,7 @@ race
 
 # %% [markdown] tags=["answer"]
 """
-About half the interval: 250 ms. And no, there is not. Asking ten times as often makes a poller ten times as prompt and ten times as expensive, and nearly all the extra answers are "nothing new". Push is as prompt as the network, and wastes no request at all.
+About half the interval: 250 ms. And no, there is not. Asking ten times as often makes a poller ten times as prompt and ten times as expensive, and it pays that price all night, when there are no orders at all. Push is as prompt as the network, and wastes no request at all.
 """
 
 # %% tags=["claim"]
@@ -106,7 +106,7 @@ message.channel, message.data
 """
 A channel, and the bytes that were published: the **payload**. There is no sender, no time and no id. The publisher learned a number, and nothing about who was listening.
 
-That ignorance is what lets services come and go. It also means that whatever a subscriber needs to know must travel in the payload. The usual way is an **envelope**: a few standard fields around the event's own data, as JSON, which every language can read.
+That ignorance is what lets services come and go. It also means that whatever a subscriber needs to know must travel in the payload. The usual way is an **envelope**: a few standard fields around the event's own data, as JSON, which every language can read. For an id, use a random UUID, from `uuid.uuid4()`: a counter or a clock gives the same values in two processes.
 
 ### Exercise 1: `publish_event`
 
@@ -152,7 +152,7 @@ A random UUID is unique without any two services having to agree on a counter. T
 
 ### The dashboard was restarting
 
-The dashboard follows the shop's sales. It starts a moment late, and later it is away for as long as a deployment takes. This time the subscriber is a console, so that we can make it leave. `receive()` waits for the next message to reach it.
+The dashboard follows the shop's sales. It starts a moment late, and later it is away for as long as a deployment takes. This time the subscriber is a console, so that we can make it leave. `receive()` waits for its next message, whose `.value` is the list `[b"message", channel, payload]`.
 """
 
 # %% [markdown] tags=["predict"]
@@ -248,7 +248,7 @@ heard_by
 
 # %% [markdown] tags=["answer"]
 """
-No. The count is 1, so there is no retry, and the customer gets an e-mail about a parcel that nobody will pack. Waiting for a count of 2 is no better: the mailer would get a copy on every attempt. The number says how many, never who, and never whether they did anything with it. Retrying helps only when there is exactly one subscriber, on a single server.
+No. The count is 1, so there is no retry, and the customer gets an e-mail about a parcel that nobody will pack. Waiting for a count of 2 is no better: the mailer would get a copy on every attempt. The number says how many, never who, and never whether they did anything with it. Retrying helps only when there is exactly one subscriber.
 """
 
 # %% tags=["claim"]
@@ -261,17 +261,17 @@ assert b"order 1003" not in [message.data for message in warehouse.messages]
 
 A better idea is to use both: push for speed, and a short list for whoever comes late. That takes several commands, and a publisher can crash between any two of them, leaving a message that was stored and never announced.
 
-A **transaction** closes that gap. The server queues everything between `MULTI` and `EXEC`, then runs it as one step; if `EXEC` never comes, it runs nothing. In redis-py, a pipeline is a transaction by default.
+A **transaction** closes that gap. The server queues everything between `MULTI` and `EXEC`, then runs it as one step; if `EXEC` never comes, it runs nothing. In redis-py, a pipeline is a transaction by default. It sends nothing until `execute()`, which returns each command's reply.
 """
 
 # %%
 r.delete("letters")
 
-pipe = r.pipeline()  # MULTI
+pipe = r.pipeline()
 pipe.rpush("letters", "a", "b", "c", "d")  # RPUSH letters a b c d
 pipe.ltrim("letters", -2, -1)  # LTRIM letters -2 -1, where -1 is the last item
 pipe.lrange("letters", 0, -1)  # LRANGE letters 0 -1
-pipe.execute()  # EXEC
+pipe.execute()  # MULTI, the three commands, EXEC
 
 # %% [markdown]
 """
@@ -305,7 +305,7 @@ def publish_with_history(client, channel, payload, keep):
 """
 ## Recap
 
-- Polling trades delay against wasted requests. Push needs neither, at the price of an open connection.
+- Polling trades delay against wasted requests. Push is prompt and wastes none, at the price of an open connection.
 - With a broker, a service knows one address and some channel names. Every subscriber gets a copy.
 - A message is a channel and a payload. Anything else goes in an envelope.
 - Delivery is at most once. Whoever is not subscribed at that instant never hears, and is not told.
@@ -316,7 +316,18 @@ def publish_with_history(client, channel, payload, keep):
 2. `PUBLISH` returned 3. What do you know, and what do you not?
 3. Which of these can live with at most once: a "customer is typing" notice, a price ticker, an order to pack a parcel?
 4. Why does a subscriber need the envelope's `id` once there is a history list?
+"""
 
+# %% [markdown] tags=["answer"]
+"""
+1. 120,000: twenty a second, from a hundred dashboards, for a minute.
+2. That three copies were queued. Not for whom, nor whether they were read, nor who was missing.
+3. The first two, since the next message replaces a lost one. A lost order stays lost.
+4. It may get an event both from the list and from the channel, and must see that they are one.
+"""
+
+# %% [markdown]
+"""
 **Challenge.** Write the latecomer: subscribe, read `history:<channel>`, and then yield every event exactly once, in order. What should it do if it was away for more than `keep` messages, and how could it know?
 
 Next: [03. Subscribe and publish](03_subscribe_and_publish.ipynb).

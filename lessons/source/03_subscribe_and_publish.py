@@ -137,11 +137,11 @@ assert playground.heard("[^a][a-c]", ["ab", "bb", "bd"]) == ["bb"]
 
 # %% [markdown]
 """
-One more thing before you write the pager's patterns: each pattern that matches delivers its own copy.
+And why did it ring twice? Each pattern that matches delivers its own copy, so patterns must not overlap.
 
 ### Exercise 1: `pager_patterns`
 
-Return a list of patterns that makes the pager ring **exactly once** for each of these, and for nothing else. *One line.*
+Return a list of patterns that makes the pager ring **exactly once** for each channel on the left, and never for those on the right. Production's channels have no prefix yet. *One line.*
 
 | Ring for | Stay quiet for |
 |---|---|
@@ -163,14 +163,14 @@ def pager_patterns():
 
 # %% [markdown] tags=["why"]
 """
-Each pattern spells out its fixed ends, colons included, and leaves `*` only the part that varies. They begin with different words, so no channel can match both. The tempting `*:failed` would hear staging, and would overlap with `payments:*` on `payments:eu:failed`.
+Each pattern spells out its fixed ends, colons included, and leaves `*` only the part that varies. They begin with different words, so no channel can match both. The tempting `*:failed` would hear staging, and would overlap with `payments:*` on `payments:eu:failed`. No pattern can say "anything but a colon", so `orders:eu:refund:failed` would ring too: keep the same number of parts in a family of names.
 """
 
 # %% [markdown]
 """
 ## Going further
 
-### Why it rang twice
+### What `PUBLISH` counts
 
 Over the years, people have added to the pager. Its one connection now holds a channel and two patterns. The dashboard holds one pattern.
 """
@@ -181,7 +181,7 @@ Two clients are listening, and one message is published on `refunds:eu:failed`. 
 """
 
 # %%
-pager = lab.watch(server, "refunds:eu:failed", patterns=["refunds:*", "*:failed"], name="pager")
+pager = lab.watch(server, "refunds:eu:failed", patterns=["refunds:*", "*:failed"])
 dashboard = lab.watch(server, patterns="refunds:*", name="dashboard")
 
 count = r.publish("refunds:eu:failed", "refund 77")
@@ -263,7 +263,7 @@ print(first, second, sep="\n")
 
 # %% [markdown] tags=["answer"]
 """
-`None`, at once. `get_message` reads one thing. That thing was the confirmation, so it hid it and returned. `None` means neither that the time is up nor that nothing is waiting. Notice too that a message that came by a pattern has the type `pmessage`.
+`None`, at once. `get_message` reads one thing, and with no `timeout` does not wait at all. Here that thing was the confirmation, so it hid it and returned. `None` means neither that the time is up nor that nothing is waiting. Notice too that a message that came by a pattern has the type `pmessage`.
 """
 
 # %% tags=["claim"]
@@ -317,13 +317,15 @@ with r.pubsub() as pubsub:
         r.publish("labels", payload)
 
     for message in pubsub.listen():
+        if message["type"] != "message":
+            continue
         if message["data"] == b"stop":
             break
         print("Printing a label for", message["data"].decode())
 
 # %% [markdown]
 """
-A service with other work can give each channel a **handler**, and let a thread call it. Set `sleep_time`, the longest that one read waits: at its default of 0, the thread spins a whole core.
+A service with other work can give each channel a **handler**, and let a thread call it with each message's dict. Handlers are keyword arguments, so a name with a colon needs `**`. Set `sleep_time`, the longest that one read waits: at its default of 0, the thread spins a whole core.
 """
 
 # %%
@@ -331,11 +333,11 @@ import queue
 
 inbox = queue.Queue()
 pubsub = r.pubsub()
-pubsub.subscribe(**{"reviews": inbox.put})  # the channel's name, and its handler
+pubsub.subscribe(**{"reviews:new": inbox.put})
 pubsub.get_message(timeout=5)
 thread = pubsub.run_in_thread(sleep_time=0.1, daemon=True)
 
-r.publish("reviews", "Five stars")
+r.publish("reviews:new", "Five stars")
 print(inbox.get(timeout=5))
 thread.stop()
 
@@ -366,7 +368,7 @@ assert any(isinstance(result, RuntimeError) for result in results)
 """
 ### One bad payload
 
-All those `b"..."` make `decode_responses=True` tempting. But any client can publish any bytes. Here a photo lands on a channel of text, with a good message right behind it.
+All those `b"..."` make `decode_responses=True` tempting. But any client can publish any bytes, in a payload or in a channel's name. Here a photo lands on a channel of text, with a good message right behind it.
 """
 
 # %%
@@ -393,7 +395,7 @@ We caught the error, and still lost the note. The error struck in the middle of 
 
 ### Exercise 3: `route`
 
-Write the loop at the heart of a subscriber. `pubsub` is already subscribed, to channels and to patterns, and does not decode. `handlers` maps a channel's name, as a `str`, to a function.
+Write the loop at the heart of a subscriber. `pubsub` is already subscribed, to channels and to patterns, and does not decode. This time you call the handlers yourself: `handlers` maps a channel's name, as a `str`, to a function.
 
 - For each message, call its channel's handler with the payload parsed by `json.loads`.
 - If that cannot be done for any reason, or the handler raises, set the payload aside and carry on.
@@ -450,7 +452,18 @@ The `try` sits inside the loop, around everything that depends on what a strange
 2. Staging and production share a server, on databases 0 and 1. What do they still share?
 3. What does `SUBSCRIBE orders:*` hear? Try it in the consoles.
 4. Why is catching `UnicodeDecodeError` not enough when the client does the decoding?
+"""
 
+# %% [markdown] tags=["answer"]
+"""
+1. Two pattern subscriptions match it, and `NUMSUB` ignores patterns.
+2. Every channel.
+3. Only the channel whose name is literally `orders:*`.
+4. By then the client has dropped its connection, with the good messages that were queued on it.
+"""
+
+# %% [markdown]
+"""
 **Challenge.** Sometimes overlapping patterns cannot be avoided. Make `route` call a handler once for each publish, while two separate publishes of the same payload still count as two. What must the publisher add?
 
 Next: [05. Subscriber context and RESP3](05_subscriber_context_and_resp3.ipynb).

@@ -21,7 +21,7 @@ assert str(refusal).startswith("(error) ERR Can't execute 'publish': only (P|S)S
 
 # %% [markdown]
 """
-With its first subscription, a connection enters **subscriber context**, and stays there until it has no subscription left. Type a few commands of your own into the console: `GET price`, `PING`, `CLIENT SETNAME warehouse`.
+With its first subscription, a connection enters **subscriber context**, and stays there until it has no subscription left. (The error's `P` is for patterns, and its `S` for the sharded channels of a cluster.) Type a few commands of your own into the console: `GET price`, `PING`, `CLIENT SETNAME warehouse`.
 
 ## What is allowed?
 
@@ -43,10 +43,12 @@ You may change your subscriptions, check the line with `PING`, or leave. `QUIT` 
 
 # %% [markdown] tags=["predict"]
 """
-The last connection above has just been `RESET`, so it is out of subscriber context. Does `GET price` work on it now?
+This server has a password, which each console sent with `AUTH` when it connected. One subscribes, and leaves subscriber context by `RESET`. Does `GET price` work on it now?
 """
 
 # %%
+trial = server.console(protocol=2, name="trial")
+trial.send("SUBSCRIBE stock")
 trial.send("RESET")
 after_reset = trial.send("GET price")
 after_reset
@@ -181,7 +183,7 @@ Try `GET boxes` in both consoles, with **Bytes** ticked.
 
 The real command line does the same. In a terminal in the course's folder, `python3 start.py cli -3` runs `valkey-cli -3` on this notebook's server. With `-2`, the default, it refuses commands once you have subscribed.
 
-One warning. On Valkey 9.1.0, a RESP3 connection that publishes 16 KiB or more to itself gets a corrupt stream. This lab's servers avoid that with `min-string-size-avoid-copy-reply 0`. Redis has neither the fault nor the setting.
+One warning. On Valkey 9.1.0, a RESP3 connection that publishes 16 KiB or more to itself gets the payload ahead of the reply, outside its frame, and can parse nothing after it. The setting `min-string-size-avoid-copy-reply 0` cures that, and this lab's servers have it. Redis has neither the fault nor the setting.
 
 ## Going further
 
@@ -286,15 +288,15 @@ connection.disconnect()
 
 # %% [markdown]
 """
-Three things to notice. One connection runs its commands in order, so the `PUBLISH` did not have to wait for the confirmation. `can_read` waits up to its timeout for something to read, and does no harm if nothing comes. And without `push_request=True`, `read_response` would have thrown the pushes away.
+Three things to notice. One connection runs its commands in order, so the `PUBLISH` did not have to wait for the confirmation. `can_read` waits up to its timeout for something to read, and does no harm if nothing comes, whereas a `read_response` that times out hangs up. And without `push_request=True`, `read_response` would have thrown the pushes away.
 
 ### Exercise 3: `ask`
 
 The support chat wants to ask the stock service a question, and has one RESP3 `connection`, which is already subscribed to `shop:news`. Build request and reply on it. *About fifteen lines.*
 
 1. Publish the JSON object `{"reply_to": ..., "question": question}` on `channel`. You choose `reply_to`, the name of a channel. The service publishes its answer there, perhaps at once, perhaps too late.
-2. Return the payload of the answer to this question, as bytes, or `None` once `timeout` seconds have passed. Skip whatever else you read.
-3. Leave the connection subscribed to what it was before, and nothing more.
+2. Return the payload of the answer to this question, as bytes, or `None` once `timeout` seconds have passed in all. To keep it short, discard whatever else you read, news included.
+3. Leave the connection subscribed to what it was before, and nothing more. You need not read the last confirmation.
 """
 
 # %% tags=["stub"]
@@ -332,7 +334,7 @@ def ask(connection, channel, question, timeout):
 
 # %% [markdown] tags=["why"]
 """
-Subscribing comes first, since an answer that nobody is waiting for is lost. The reply channel is new each time, so a late answer to an old question cannot pass for this one's. `finally` unsubscribes by name however the call ends; a bare `UNSUBSCRIBE` would drop `shop:news` too. This version discards the news that it reads on the way. A real client would pass it on, as `sort_frames` does, and that bookkeeping is the price of sharing a connection.
+Subscribing comes first, since an answer that nobody is waiting for is lost. The reply channel is new each time, so a late answer to an old question cannot pass for this one's. `finally` unsubscribes by name however the call ends; a bare `UNSUBSCRIBE` would drop `shop:news` too. This version discards the news that it reads, and may leave frames unread for the next caller to trip over. A real client routes every frame, as `sort_frames` does, and that bookkeeping is the price of sharing a connection.
 """
 
 # %% [markdown]
@@ -350,8 +352,19 @@ Subscribing comes first, since an answer that nobody is waiting for is lost. The
 2. A colleague shows that `r.get()` works after `pubsub.subscribe()`, as proof that the client uses RESP3. What does it prove?
 3. Why does no payload ever need escaping in RESP?
 4. A busy channel and your `GET`s share one connection. What happens to the time that a `GET` takes?
+"""
 
-**Challenge.** With `socket` and your `encode_command` alone, write a subscriber that logs in, subscribes and prints each message. Then make it right when a frame arrives split across two reads.
+# %% [markdown] tags=["answer"]
+"""
+1. Its reply is an array, which could be taken for a message. Send it before subscribing, or unsubscribe first.
+2. Nothing: `get` ran on another connection from the pool.
+3. Its length comes first, so the reader never searches for its end.
+4. It grows with the backlog, because the reply queues behind the messages.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** With `socket` and your `encode_command` alone, write a subscriber that logs in with `AUTH <username> <password>`, subscribes and prints each message. Then make it right when a frame arrives split across two reads.
 
 Back to the [course map](00_start_here.ipynb).
 """
