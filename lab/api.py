@@ -10,7 +10,10 @@ from lab.course import coach
 from lab.errors import LabError
 from lab.probes.recorder import Name, Names, subscriptions
 from lab.servers.config import Options
+from lab.servers.docker_engine import NoEngine
+from lab.servers.plan import Plan, Site
 from lab.views.feedback import Hints, Progress, Solution, VerdictView
+from lab.views.network import show_ways_round_docker
 from lab.views.pane import Pane
 from lab.views.server import Named, NotebookServer
 from lab.waiting import PATIENCE, eventually
@@ -53,6 +56,22 @@ def watch(
     return server.named.replace(
         ("pane", name or tuple(wanted)), lambda: Pane(server, wanted, name), Pane.close
     )
+
+
+def docker() -> tuple[Any, Plan]:
+    """A Docker client, and names and addresses that are free. It replaces the previous client.
+
+    What is made through the client is removed then, or when this Python process ends.
+
+    >>> engine, plan = lab.docker()
+    """
+    _named.retire("docker")  # first, so that the same names are free again
+    try:
+        site = _named.replace("docker", Site, Site.close)
+    except NoEngine:
+        show_ways_round_docker()
+        raise
+    return site.client, site.plan
 
 
 def wait_until(condition: Callable[[], object], timeout: float = PATIENCE) -> None:

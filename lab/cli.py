@@ -9,7 +9,7 @@ import typer
 from lab import settings
 from lab.course import coach, doctor, launch, outline, workspace
 from lab.errors import LabError
-from lab.servers import binaries, supervised
+from lab.servers import binaries, docker_engine, janitor, supervised
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 _PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
@@ -73,11 +73,15 @@ def reset(lesson: Annotated[str, typer.Argument(help="Its number or name, such a
 
 @app.command()
 def clean() -> None:
-    """Remove servers whose kernel has gone. Open lessons are left alone."""
+    """Remove servers, containers and networks whose kernel has gone."""
     leftovers = [record for record in supervised.records() if record.abandoned]
     for record in leftovers:
         record.remove()
-    print(f"Leftovers removed: {len(leftovers)}")
+    removed = len(leftovers)
+    if not docker_engine.trouble():
+        client = docker_engine.connect()
+        removed += sum(janitor.sweep(client, label) for label in janitor.abandoned(client))
+    print(f"Leftovers removed: {removed}")
 
 
 @app.command()
@@ -99,8 +103,7 @@ def build(
     known = list(builder.sources(root))
     chosen = {outline.resolve(wanted, known) for wanted in lessons or known}
     for lesson in sorted(chosen, reverse=True):  # lesson 00 lists the others, so it comes last
-        print(f"Building {lesson}", flush=True)
-        builder.build(root, lesson)
+        print(builder.build(root, lesson), flush=True)
 
 
 def main() -> None:

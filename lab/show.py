@@ -1,10 +1,12 @@
 """The lessons' pictures and toys. Each returns something to display."""
 
+from typing import Any
+
 from lab import api
 from lab.probes.console import Reply
 from lab.probes.recorder import Recorder
 from lab.servers.server import Server
-from lab.views import diagrams
+from lab.views import diagrams, network
 from lab.views.anatomy import Anatomy
 from lab.views.base import LiveView, SideBySide
 from lab.views.picture import Picture
@@ -20,6 +22,11 @@ def side_by_side(*views: LiveView) -> SideBySide:
 def wiring(*services: str) -> Picture:
     """The links that these services need, with and without a broker."""
     return diagrams.wiring(services)
+
+
+def networks(engine: Any, label: str) -> Picture:
+    """Draw the Docker networks that carry `label`, with their containers."""
+    return network.networks(engine, label)
 
 
 def polling(server: Server) -> PollingRace:

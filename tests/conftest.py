@@ -3,6 +3,7 @@ import socket
 import pytest
 
 import lab
+from lab.servers import docker_engine
 
 
 def pytest_addoption(parser):
@@ -11,6 +12,9 @@ def pytest_addoption(parser):
 
 
 def pytest_collection_modifyitems(config, items):
+    if trouble := docker_engine.trouble():
+        for item in filter(lambda item: item.get_closest_marker("docker"), items):
+            item.add_marker(pytest.mark.skip(trouble))
     if not config.option.long:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]

@@ -12,9 +12,15 @@ from lab.course import outline
 CATALOG, ANSWERS = exercises.catalog(), answers.every()
 
 
+def case(name, *rest, number=""):
+    lesson = CATALOG[name].lesson
+    marks = [pytest.mark.docker] * outline.needs_docker(outline.cells(settings.LESSONS, lesson))
+    return pytest.param(name, *rest, id=f"{lesson[:2]}-{name}{number}", marks=marks)
+
+
 def each(kind):
     return [
-        pytest.param(name, answer, id=f"{CATALOG[name].lesson[:2]}-{name}-{number}")
+        case(name, answer, number=number)
         for name in ANSWERS
         for number, answer in enumerate(ANSWERS[name])
         if isinstance(answer, kind)
@@ -35,7 +41,7 @@ def test_has_hints_a_reason_and_answers_to_try(name):
 
 
 @pytest.mark.long  # the notebooks' own tests hold this too
-@pytest.mark.parametrize("name", CATALOG, ids=lambda name: f"{CATALOG[name].lesson[:2]}-{name}")
+@pytest.mark.parametrize("name", [case(name) for name in CATALOG])
 def test_the_stub_is_not_attempted_and_the_solution_passes(name):
     assert lab.check(define(source(name, "stub"), name)).status == "not attempted"
     verdict = lab.check(define(source(name, "solution"), name))

@@ -20,6 +20,11 @@ OWNER = """
 """
 
 
+@pytest.fixture(autouse=True, params=["process", pytest.param("docker", marks=pytest.mark.docker)])
+def backend(request, monkeypatch):
+    monkeypatch.setenv("LAB_BACKEND", request.param)
+
+
 @pytest.mark.parametrize(
     ("engine", "field", "version"),
     [("valkey", "valkey_version", "9.1."), ("redis", "redis_version", "8.8.")],

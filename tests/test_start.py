@@ -46,6 +46,7 @@ def test_an_unfit_machine_gets_a_short_remedy(tmp_path, trouble, remedy):
 
 
 @pytest.mark.long
+@pytest.mark.network
 def test_a_set_up_that_was_cut_short_finishes_and_then_needs_no_network(clone, closed_port):
     proxies = ("HTTPS_PROXY", "https_proxy", "HTTP_PROXY", "http_proxy", "PIP_PROXY")
     offline = dict.fromkeys(proxies, f"http://127.0.0.1:{closed_port}")
@@ -60,6 +61,7 @@ def test_a_set_up_that_was_cut_short_finishes_and_then_needs_no_network(clone, c
 
 
 @pytest.mark.long
+@pytest.mark.network
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_installed_elsewhere_it_opens_the_same_course(clone, tmp_path, workspace, route):
     def must(*command):

@@ -11,25 +11,38 @@ import nbformat
 from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, CellTimeoutError
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell
+from nbformat.v4 import new_code_cell, new_markdown_cell
 
-from lab.course import kernel_guard, kernels, source
+from lab.course import kernel_guard, kernels, outline, source
 from lab.errors import LabError
 from lab.files import write_whole
+from lab.servers import docker_engine
 from lab.servers.server import PASSWORD_PREFIX
 from lab.views.base import WIDGET
+
+_STAND_IN = (
+    "> The outputs below came from a real Docker engine, but from a **stand-in** for the official "
+    "image, made of conda-forge's build of the same server."
+)
 
 
 def sources(root: Path) -> dict[str, Path]:
     return {path.stem: path for path in sorted((root / "lessons" / "source").glob("*.py"))}
 
 
-def build(root: Path, lesson: str) -> None:
+def build(root: Path, lesson: str) -> str:
+    """Write a lesson's two notebooks, and return a line that says so."""
     path = sources(root)[lesson]
     unsolved, solved = (source.notebook(path, solved=solved) for solved in (False, True))
     write_whole(root / "lessons" / f"{lesson}.ipynb", source.serialise(unsolved))
+    needs_docker = outline.needs_docker(solved.cells)
+    if needs_docker and (trouble := docker_engine.trouble()):
+        return f"Kept the stored solution of {lesson}. {trouble}"
     _execute(lesson, solved)
+    if needs_docker and docker_engine.is_stand_in(docker_engine.IMAGES["valkey"]):
+        solved.cells.insert(1, new_markdown_cell(_STAND_IN, id="stand-in"))
     write_whole(root / "solutions" / f"{lesson}.ipynb", source.serialise(solved))
+    return f"Built {lesson}"
 
 
 def stale(root: Path) -> Iterator[str]:
@@ -41,6 +54,7 @@ def stale(root: Path) -> Iterator[str]:
                 yield f"{folder.name}/{built.name} is missing"
                 continue
             stored = nbformat.read(built, as_version=4)
+            stored.cells = [cell for cell in stored.cells if cell.source != _STAND_IN]
             for cell in stored.cells:
                 if solved and cell.cell_type == "code":
                     cell.outputs, cell.execution_count = [], None

@@ -9,6 +9,7 @@ from lab import exercises, settings
 from lab.course import outline
 from lab.errors import LabError
 from lab.grading import progress
+from lab.servers import docker_engine
 from lab.views.feedback import Hints, Progress, Solution, Stop, VerdictView
 
 _hints_shown: Counter[str] = Counter()
@@ -53,5 +54,10 @@ def course_map() -> Progress:
     stops = []
     for lesson in outline.lessons():
         names = [name for name, each in exercises.catalog().items() if each.lesson == lesson]
-        stops.append(Stop(lesson, outline.title(lesson), {name: name in passed for name in names}))
+        note = ""
+        needs_docker = outline.needs_docker(outline.cells(settings.LESSONS, lesson))
+        if needs_docker and settings.records_progress() and docker_engine.trouble():
+            names, note = [name for name in names if name in passed], "(needs Docker)"
+        marks = {name: name in passed for name in names}
+        stops.append(Stop(lesson, outline.title(lesson), marks, note))
     return Progress(stops)

@@ -16,7 +16,7 @@ from lab.course import outline
 from lab.errors import LabError
 from lab.grading import progress
 from lab.probes.recorder import Recorder, subscriptions
-from lab.servers import binaries, config, supervised
+from lab.servers import binaries, config, docker_engine, supervised
 from lab.servers.server import Server
 
 _PACKAGES = ("pubsub-lab", "jupyterlab", "ipywidgets", "anywidget", "redis", "hiredis")
@@ -47,6 +47,7 @@ def examine() -> Iterator[Finding]:
             yield _try(binaries.title(engine), functools.partial(_round_trip, engine), remedy)
         else:
             yield Finding(binaries.title(engine), "not fetched", setup)
+    yield Finding("Docker, for lesson 02 only", docker_engine.trouble() or "running")
     yield _try("Workspace", _workspace, f"Free some disk, or set LAB_WORKSPACE. {setup}")
     yield _try("Progress", _progress, "Do as that says. Checks still work meanwhile.")
     yield _try("Leftovers", _leftovers, f"Run `{settings.COMMAND} clean`.")

@@ -8,7 +8,8 @@ import pytest
 from jupyter_client.manager import KernelManager
 from nbval.plugin import IPyNbCell, IPyNbFile
 
-from lab.course import kernel_guard, kernels
+from lab.course import kernel_guard, kernels, outline
+from lab.servers import docker_engine
 from lab.waiting import PATIENCE
 
 _GUARDED = pytest.StashKey[Any]()
@@ -25,8 +26,13 @@ class NbvalGuard:
         self, collector: pytest.Collector
     ) -> Generator[None, pytest.CollectReport, pytest.CollectReport]:
         report = yield
-        if isinstance(collector, IPyNbFile) and report.passed and not report.result:
+        if not (isinstance(collector, IPyNbFile) and report.passed):
+            return report
+        if not report.result:
             report.outcome, report.longrepr = "failed", "This notebook has no code to run."
+        elif outline.needs_docker(collector.nb.cells) and (trouble := docker_engine.trouble()):
+            report.outcome, report.result = "skipped", []
+            report.longrepr = (str(collector.path), 1, f"Skipped: {trouble}")
         return report
 
     @pytest.hookimpl(wrapper=True)

@@ -29,6 +29,10 @@ def title(lesson: str) -> str:
     return heading.removeprefix(f"# {lesson[:2]}.").strip()
 
 
+def needs_docker(notebook_cells: list[dict[str, Any]]) -> bool:
+    return any(c["cell_type"] == "code" and "lab.docker()" in text(c) for c in notebook_cells)
+
+
 def part(folder: Path, lesson: str, tag: str, exercise: str) -> str:
     """An exercise's "stub", "solution" or "why", without the check that the build appends."""
     for cell in cells(folder, lesson):

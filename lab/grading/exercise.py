@@ -46,7 +46,7 @@ class Exercise:
         return Verdict(self.name, "wrong", message, "bare except")
 
     def _try(self, answer: Callable[..., Any]) -> Verdict:
-        with _one_at_a_time, Server() as server:
+        with _one_at_a_time, Server(backend="process") as server:
             trial = Trial(answer, server)
             try:
                 verdict = Verdict(self.name, "passed", self.check(trial))

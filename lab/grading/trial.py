@@ -7,7 +7,7 @@ import time
 import traceback
 from collections.abc import Callable, Iterator
 from concurrent import futures
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol, TypeVar
 
 import redis
 import redis.asyncio
@@ -23,6 +23,13 @@ from lab.servers.server import Server
 LIMIT = 3.0
 
 Excused = type[Exception] | tuple[type[Exception], ...]
+
+
+class _Closes(Protocol):
+    def close(self) -> object: ...
+
+
+Closable = TypeVar("Closable", bound=_Closes)
 
 _brief = reprlib.Repr()
 _brief.maxstring = _brief.maxother = 160
@@ -64,10 +71,13 @@ class Trial:
         self._handed_out.append(thing)
         return thing
 
+    def own(self, thing: Closable) -> Closable:
+        """Close something when the trial ends."""
+        self._cleanup.callback(thing.close)
+        return thing
+
     def watch(self, channels: Names = (), patterns: Names = ()) -> Recorder:
-        recorder = Recorder(self.server, subscriptions(channels, patterns))
-        self._cleanup.callback(recorder.close)
-        return recorder
+        return self.own(Recorder(self.server, subscriptions(channels, patterns)))
 
     def prepare(self, method: Callable[..., Any], *args: Any) -> Any:
         """Call a method of something handed out, awaiting it if the answer is async."""

@@ -12,6 +12,7 @@ import redis.asyncio
 from lab import settings
 from lab.errors import LabError
 from lab.servers import binaries, config
+from lab.servers.container import ServerContainer
 from lab.servers.ports import HOST, Port
 from lab.servers.process import ServerProcess
 from lab.waiting import eventually
@@ -33,7 +34,10 @@ class Runtime(Protocol):
     def stop(self) -> None: ...
 
 
-BACKENDS: dict[str, Callable[[str, int, list[str]], Runtime]] = {"process": ServerProcess}
+BACKENDS: dict[str, Callable[[str, int, list[str]], Runtime]] = {
+    "process": ServerProcess,
+    "docker": ServerContainer,
+}
 
 
 class Address:

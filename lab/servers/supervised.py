@@ -34,10 +34,19 @@ class Supervised:
         self._processes: list[psutil.Process] = []
         self.record({})
 
-    def start(self, command: Sequence[str | Path]) -> None:
+    def start(self, command: Sequence[str | Path], grace: float = 2) -> None:
         script = Path(__file__).with_name("supervisor.py")
         self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, str(os.getpid()), self.folder, *command],
+            [
+                sys.executable,
+                "-I",
+                "-S",
+                script,
+                str(os.getpid()),
+                self.folder,
+                str(grace),
+                *command,
+            ],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,

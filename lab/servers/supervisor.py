@@ -1,8 +1,9 @@
-"""A script that ties a program's life to its owner's: supervisor.py OWNER FOLDER PROGRAM [ARG...].
+"""A script that ties a program's life to its owner's: supervisor.py OWNER FOLDER GRACE COMMAND...
 
 A killed kernel runs no exit hooks, so this watches from outside. It ends the program and removes
 FOLDER when standard input closes, when the process OWNER is no longer its parent (a forked child
-can hold the pipe open), or on SIGTERM. It imports little, since every server start waits for it.
+can hold the pipe open), or on SIGTERM. The program has GRACE seconds to stop by itself.
+This imports little, since every server start waits for it.
 """
 
 import os
@@ -11,10 +12,8 @@ import signal
 import sys
 import time
 
-GRACE = 2.0
 
-
-def supervise(owner: int, command: list[str]) -> None:
+def supervise(owner: int, grace: float, command: list[str]) -> None:
     wake_up, signalled = os.pipe()
     os.set_blocking(signalled, False)
     signal.set_wakeup_fd(signalled)
@@ -30,7 +29,7 @@ def supervise(owner: int, command: list[str]) -> None:
             return
 
     os.kill(child, signal.SIGTERM)
-    deadline = time.monotonic() + GRACE
+    deadline = time.monotonic() + grace
     while not has_ended(child):
         if time.monotonic() > deadline:
             os.kill(child, signal.SIGKILL)
@@ -43,9 +42,9 @@ def has_ended(child: int) -> bool:
 
 if __name__ == "__main__":
     try:
-        supervise(int(sys.argv[1]), sys.argv[3:])
+        supervise(int(sys.argv[1]), float(sys.argv[3]), sys.argv[4:])
     except OSError as error:
-        sys.exit(f"Cannot run {sys.argv[3]}: {error.strerror}")
+        sys.exit(f"Cannot run {sys.argv[4]}: {error.strerror}")
     finally:
         import shutil
 

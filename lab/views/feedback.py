@@ -69,9 +69,11 @@ class Stop:
     lesson: str
     title: str
     exercises: dict[str, bool]
+    note: str = ""
 
     def marks(self) -> list[str]:
-        return [f"{'✔' if done else '○'} {name}" for name, done in self.exercises.items()]
+        marks = [f"{'✔' if done else '○'} {name}" for name, done in self.exercises.items()]
+        return [*marks, self.note] if self.note else marks
 
 
 @dataclass(frozen=True, repr=False)

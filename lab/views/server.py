@@ -18,11 +18,13 @@ class Named:
     def replace(self, name: object, make: Callable[[], T], retire: Callable[[T], object]) -> T:
         """The old one goes only once the new one exists, so a bad argument loses nothing."""
         new = make()
-        old = self._things.get(name)
+        self.retire(name)
         self._things[name] = (new, retire)
-        if old:
-            old[1](old[0])
         return new
+
+    def retire(self, name: object) -> None:
+        if old := self._things.pop(name, None):
+            old[1](old[0])
 
 
 class NotebookServer(Server):

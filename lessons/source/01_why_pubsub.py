@@ -330,5 +330,5 @@ def publish_with_history(client, channel, payload, keep):
 """
 **Challenge.** Write the latecomer: subscribe, read `history:<channel>`, and then yield every event exactly once, in order. What should it do if it was away for more than `keep` messages, and how could it know?
 
-Next: [03. Subscribe and publish](03_subscribe_and_publish.ipynb).
+Next: [02. Network and container](02_network_and_container.ipynb) or, without Docker, [03. Subscribe and publish](03_subscribe_and_publish.ipynb).
 """

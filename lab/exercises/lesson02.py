@@ -1,0 +1,188 @@
+"""Lesson 02: a server in a container."""
+
+import ipaddress
+import secrets
+from concurrent import futures
+from typing import Any
+
+from lab import settings
+from lab.grading.exercise import Exercises
+from lab.grading.trial import Trial, brief
+from lab.servers import docker_engine
+from lab.servers.janitor import Janitor
+from lab.waiting import PATIENCE, eventually
+
+exercises = Exercises("02_network_and_container")
+
+_SLOW = 2 * PATIENCE  # on a busy laptop, an engine can take seconds over one container
+
+
+def _docker(trial: Trial) -> tuple[Any, str]:
+    client, image = trial.own(Janitor()).client, docker_engine.IMAGES[settings.engine()]
+    docker_engine.pull(client, image)
+    return client, image
+
+
+def _exposure(host: dict[str, Any]) -> set[str]:
+    bindings = [each for port in (host["PortBindings"] or {}).values() for each in port or ()]
+    public = any(not ipaddress.ip_address(b["HostIp"] or "::").is_loopback for b in bindings)
+    findings = {
+        "reachable": public or host["PublishAllPorts"] or host["NetworkMode"] == "host",
+        "writable": not host["ReadonlyRootfs"],
+        "comes back": host["RestartPolicy"]["Name"] in ("always", "unless-stopped"),
+        "privileged": host["Privileged"],
+    }
+    return {name for name, found in findings.items() if found}
+
+
+_HARDENING = {
+    "reachable": "A port published with no address listens on every interface. Give 127.0.0.1.",
+    "writable": "A server that saves nothing needs to write nothing: `read_only=True`.",
+    "comes back": "A practice server should not return after a reboot. Set no restart policy.",
+    "privileged": "A privileged container is as good as root on the host. A broker needs none.",
+}
+
+
+@exercises.add(
+    "run_broker",
+    "Start from the cell that runs `pubsub-server`. What must go, and what must be added?",
+    "Drop the name and the fixed address. `network=` takes the network's name, and `ports=` maps "
+    "the container's port to a pair of address and port, where `None` means any free port.",
+    '`return engine.containers.run(image, ["--requirepass", password, "--save", ""], detach=True, '
+    'network=network, read_only=True, ports={"6379/tcp": (..., None)})`.',
+)
+def run_broker(trial: Trial) -> str:
+    engine, image = _docker(trial)
+    network, password = f"check-{secrets.token_hex(4)}", secrets.token_hex()
+    engine.networks.create(network)
+    start = engine.api.start
+
+    def start_if_safe(container: str) -> None:
+        for finding in sorted(_exposure(engine.api.inspect_container(container)["HostConfig"])):
+            happened = f"It is set up to be {finding!r}, so the check did not let it start."
+            trial.protest(finding, "A hardened container.", happened, _HARDENING[finding])
+            return
+        start(container)
+
+    engine.api.start = start_if_safe
+    trial.given("", "Without `detach=True`, `run` waits until the server ends.")
+    container = trial.call(engine, image, network, password, limit=_SLOW)
+    if not hasattr(container, "exec_run"):
+        trial.wrong("not returned", "The container.", f"You returned {brief(container)}.", "")
+    eventually(lambda: b"Ready to accept" in container.logs() or not _runs(container), _SLOW)
+    if not _runs(container):
+        happened = f"It is {container.status}. Its log ends: {container.logs(tail=3).decode()}"
+        trial.wrong("not running", "A running server.", happened, "Check the server's options.")
+
+    def ask(command: str, secret: str = password) -> list[str]:
+        login = {"REDISCLI_AUTH": secret} if secret else {}
+        return list(
+            container.exec_run(f"redis-cli {command}", environment=login).output.decode().split()
+        )
+
+    seen = container.attrs["NetworkSettings"]
+    if "PONG" in ask("PING", "") or ask("PING") != ["PONG"]:
+        think = "Pass `--requirepass` and the password in the container's command."
+        trial.wrong("no password", "`PING` works with the password only.", "It does not.", think)
+    if (saving := ask("CONFIG GET save") + ask("CONFIG GET appendonly")) != [
+        "save",
+        "appendonly",
+        "no",
+    ]:
+        think = 'Snapshots are on by default, and `"--save", ""` turns them off.'
+        trial.wrong("persistence on", "No persistence.", f"It has: {' '.join(saving)}.", think)
+    if list(seen["Networks"]) != [network]:
+        happened = f"It is on {list(seen['Networks'])}."
+        trial.wrong("wrong network", f"It is on `{network}` alone.", happened, "Give `network=`.")
+    if not seen["Ports"].get("6379/tcp"):
+        think = "Give `ports=`, so that programs on this machine can connect."
+        trial.wrong("no port", "Port 6379 is published on loopback.", "It is not published.", think)
+    return "It runs read-only on its network, saves nothing, and admits only the password's holder."
+
+
+def _runs(container: Any) -> bool:
+    container.reload()
+    return bool(container.status == "running")
+
+
+@exercises.add(
+    "wait_until_ready",
+    "Neither the status nor an old log line proves that a server answers now. Ask it.",
+    "Loop until a deadline: look at the container's status, then run `redis-cli PING` in it, then "
+    "sleep briefly. `container.status` is a stored copy until you call `container.reload()`.",
+    'In the loop: `container.reload()`; return `False` if its status is not `"running"`; return '
+    '`True` if `b"PONG"` is in `container.exec_run("redis-cli PING").output`; `time.sleep(0.1)`.',
+)
+def wait_until_ready(trial: Trial) -> str:
+    engine, image = _docker(trial)
+    script = (
+        "echo Ready to accept connections; until [ -e /tmp/go ]; do sleep 0.05; done; "
+        "exec redis-server"
+    )
+    slow = engine.containers.run(image, ["sh", "-c", script], network_mode="none", detach=True)
+
+    def expect(call: futures.Future[Any], wanted: bool, mistake: str, think: str) -> None:
+        if (result := trial.finish(call, PATIENCE)) is not wanted:
+            trial.wrong(mistake, f"`{wanted}`.", f"You returned {brief(result)}.", think)
+
+    think = "A container runs before its server listens, and a log outlives a restart. Send `PING`."
+    trial.given(
+        "The container runs, and its log holds an old 'Ready' line, but the server is not up. "
+        "`timeout` is 0.3.",
+        "Give up at the deadline.",
+    )
+    expect(trial.start(slow, 0.3), False, "ready too soon", think)
+
+    trial.given("The server comes up while you wait. `timeout` is 120.", "Return once it answers.")
+    call = trial.start(slow, 120)
+    futures.wait([call], 0.5)
+    if not call.done():
+        slow.exec_run("touch /tmp/go")
+    expect(
+        call, True, "gave up early", "One refusal is not the end. Keep asking until the deadline."
+    )
+
+    think = "A container that has exited will never be ready. `reload()` refreshes its status."
+    trial.given("The container has exited since you last looked. `timeout` is 120.", think)
+    slow.reload()
+    engine.api.kill(slow.id)
+    engine.api.wait(slow.id)
+    expect(trial.start(slow, 120), False, "missed the exit", think)
+    return "You waited for a real answer, kept your deadline, and noticed a container that died."
+
+
+@exercises.add(
+    "audit",
+    'Everything is in `container.attrs["HostConfig"]`. Print it for a container of your own.',
+    "`PortBindings` maps each port to a list of bindings, and may be `None`. A binding is public "
+    'unless its `HostIp` is a loopback address, and `""` means every interface.',
+    'Collect `b["HostIp"]` from every list in `(host["PortBindings"] or {}).values()`. It is '
+    'reachable if one is neither `"::1"` nor starts with `"127."`, or by the other two settings.',
+)
+def audit(trial: Trial) -> str:
+    engine, image = _docker(trial)
+    local = ("127.0.0.1", 6379)
+    cases: list[tuple[dict[str, Any], set[str], str]] = [
+        ({}, set(), "A container may publish nothing at all."),
+        ({"ports": {6379: [local, ("::1", 6379)]}}, set(), "Both of those are loopback."),
+        ({"ports": {6379: 6379}}, {"reachable"}, "An empty `HostIp` means every interface."),
+        ({"ports": {6379: [local, ("192.0.2.1", 6380)]}}, {"reachable"}, "Look at every binding."),
+        ({"publish_all_ports": True}, {"reachable"}, "`-P` publishes with no `PortBindings`."),
+        ({"network_mode": "host"}, {"reachable"}, "On the host's network, every port is open."),
+        ({"restart_policy": {"Name": "on-failure"}}, set(), "That one does not survive a reboot."),
+        ({"restart_policy": {"Name": "unless-stopped"}}, {"comes back"}, "It survives a reboot."),
+        (
+            {"read_only": False, "privileged": True, "restart_policy": {"Name": "always"}},
+            {"writable", "privileged", "comes back"},
+            "Report every finding, not only the first.",
+        ),
+    ]
+    for options, expected, think in cases:
+        # Created and never started, so that none of these exposes anything.
+        container = engine.containers.create(image, **{"read_only": True, **options})
+        trial.given(f"A read-only container, but for these options: {options}", think)
+        result = trial.call(container)
+        if not isinstance(result, set | frozenset | list | tuple) or set(result) != expected:
+            mistake = "missed a finding" if expected else "false alarm"
+            trial.wrong(mistake, f"{sorted(expected)}.", f"You returned {brief(result)}.", think)
+    return f"You judged {len(cases)} containers rightly, with no false alarm."

@@ -1,0 +1,43 @@
+"""The learner's Docker networks, drawn from what the engine reports."""
+
+from typing import Any
+
+from lab.views.base import BLUE, GREEN, GREY
+from lab.views.picture import Picture, box, new_figure
+
+
+def show_ways_round_docker() -> None:
+    from IPython.core.getipython import get_ipython
+    from IPython.display import Markdown, display
+
+    if get_ipython():
+        display(
+            Markdown(
+                "This lesson cannot run without Docker, and no other lesson needs it. Read "
+                "[the executed solution](solutions/02_network_and_container.ipynb), or go on to "
+                "[lesson 03](03_subscribe_and_publish.ipynb)."
+            )
+        )
+
+
+def networks(client: Any, label: str) -> Picture:
+    found = sorted(
+        client.networks.list(filters={"label": label}, greedy=True), key=lambda n: n.name
+    )
+    figure = new_figure(0.2 + 1.5 * max(1, len(found)))
+    axes, captions = figure.subplots(), []
+    for row, network in enumerate(found):
+        pool, y = network.attrs["IPAM"]["Config"][0], -row
+        members = sorted(network.attrs["Containers"].values(), key=lambda each: each["Name"])
+        axes.plot((0.1, 1), (y, y), color=GREY, lw=4, solid_capstyle="round")
+        axes.text(0.24, y + 0.1, f"{network.name}   {pool['Subnet']}", fontweight="bold", size=10)
+        gateway = "no way out" if network.attrs["Internal"] else pool.get("Gateway", "")
+        box(axes, 0.1, y, f"this machine\n{gateway}", GREEN)
+        for index, member in enumerate(members):
+            x = 0.22 + 0.78 * (index + 0.5) / len(members)
+            axes.plot((x, x), (y, y - 0.35), color=GREY, lw=1.2)
+            box(axes, x, y - 0.4, f"{member['Name']}\n{member['IPv4Address'].split('/')[0]}", BLUE)
+        captions.append(f"{network.name} holds {len(members)} running containers.")
+    axes.set(xlim=(0, 1.02), ylim=(0.3 - max(1, len(found)), 0.3))
+    axes.axis("off")
+    return Picture(figure, " ".join(captions))

@@ -1,0 +1,61 @@
+from answers import Right, Wrong
+
+ANSWERS = {
+    "run_broker": [
+        Right("""
+            def run_broker(engine, image, network, password):
+                container = engine.containers.create(
+                    image, f"redis-server --save '' --requirepass {password}", read_only=True,
+                    network=network, ports={6379: ("127.0.0.1",)}, user="999", cap_drop=["ALL"],
+                )
+                container.start()
+                return container
+        """),
+        Wrong("reachable", "every interface", '("127.0.0.1", None)', "None"),
+        Wrong("persistence on", "on by default", '"--save", "", ', ""),
+        Wrong("no password", "--requirepass", '"--requirepass", password, ', ""),
+    ],
+    "wait_until_ready": [
+        Right("""
+            import asyncio, docker, time
+            async def wait_until_ready(container, timeout):
+                end = time.time() + timeout
+                try:
+                    while b"PONG" not in container.exec_run(["redis-cli", "ping"])[1]:
+                        if time.time() > end:
+                            return False
+                        await asyncio.sleep(0.05)
+                except docker.errors.APIError:
+                    return False
+                return True
+        """),
+        Wrong(
+            "ready too soon",
+            "outlives a restart",
+            "def wait_until_ready(container, timeout): return b'Ready' in container.logs()",
+        ),
+        Wrong("gave up early", "Keep asking", "time.sleep(0.1)", "break"),
+    ],
+    "audit": [
+        Right("""
+            import ipaddress, json, re
+            def audit(container):
+                h, found = container.attrs["HostConfig"], []
+                ips = re.findall('"HostIp": "(.*?)"', json.dumps(h))
+                local = all(ip and ipaddress.ip_address(ip).is_loopback for ip in ips)
+                found += ["reachable"] * (not local or h["PublishAllPorts"])
+                found += ["reachable"] * (h["NetworkMode"] == "host")
+                found += ["comes back"] * (h["RestartPolicy"]["Name"][:1] in ("a", "u"))
+                found += ["writable"] * (not h["ReadonlyRootfs"])
+                return found + ["privileged"] * h["Privileged"]
+        """),
+        Wrong(
+            "missed a finding",
+            "empty `HostIp`",
+            'not (ip.startswith("127.") or ip == "::1")',
+            'ip == "0.0.0.0"',
+        ),
+        Wrong("missed a finding", "every binding", "in bindings]", "in bindings[:1]]"),
+        Wrong("false alarm", "loopback", ' or ip == "::1"', ""),
+    ],
+}
