@@ -1,16 +1,33 @@
 """Pub/Sub Lab: real servers, live views and checked exercises. Importing it starts nothing."""
 
 from lab import show
-from lab.api import check, claim, docker, hint, progress, server, solution, wait_until, watch
-from lab.errors import LabError
+from lab.api import (
+    check,
+    claim,
+    cluster,
+    docker,
+    hint,
+    postgres,
+    progress,
+    relay,
+    server,
+    solution,
+    wait_until,
+    watch,
+)
+from lab.errors import Crash, LabError
 
 __all__ = [
+    "Crash",
     "LabError",
     "check",
     "claim",
+    "cluster",
     "docker",
     "hint",
+    "postgres",
     "progress",
+    "relay",
     "server",
     "show",
     "solution",

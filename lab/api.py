@@ -9,13 +9,15 @@ from lab import settings
 from lab.course import coach
 from lab.errors import LabError
 from lab.probes.recorder import Name, Names, subscriptions
+from lab.probes.relay import Relay
 from lab.servers.config import Options
 from lab.servers.docker_engine import NoEngine
 from lab.servers.plan import Plan, Site
+from lab.servers.postgres import Postgres
 from lab.views.feedback import Hints, Progress, Solution, VerdictView
 from lab.views.network import show_ways_round_docker
 from lab.views.pane import Pane
-from lab.views.server import Named, NotebookServer
+from lab.views.server import Named, NotebookCluster, NotebookServer
 from lab.waiting import PATIENCE, eventually
 
 _named = Named()
@@ -37,6 +39,45 @@ def server(
     return _named.replace(
         ("server", name), lambda: NotebookServer(engine, backend, config, name), NotebookServer.stop
     )
+
+
+def cluster(
+    primaries: int = 3,
+    replicas: int = 0,
+    *,
+    engine: str | None = None,
+    name: str = "cluster",
+    config: Options | None = None,
+) -> NotebookCluster:
+    """Start a cluster, with `replicas` for each primary. It replaces the one of the same name.
+
+    >>> lab.cluster(replicas=1).client().spublish("orders", "1001")
+    0
+    """
+    return _named.replace(
+        ("cluster", name),
+        lambda: NotebookCluster(primaries, replicas, engine, config),
+        NotebookCluster.stop,
+    )
+
+
+def postgres(name: str = "postgres") -> Postgres:
+    """Start a private, empty PostgreSQL. It replaces the one of the same name.
+
+    >>> lab.postgres().connect().execute("SELECT 1").fetchone()
+    (1,)
+    """
+    return _named.replace(("postgres", name), Postgres, Postgres.stop)
+
+
+def relay(server: NotebookServer, name: str = "relay") -> Relay:
+    """A link to the server that fails on cue. It replaces the relay of the same name.
+
+    >>> link = lab.relay(server)
+    >>> link.swallow_reply("PUBLISH")
+    >>> link.client().publish("news", "sent twice")
+    """
+    return server.named.replace(("relay", name), lambda: Relay(server), Relay.close)
 
 
 def watch(

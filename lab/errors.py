@@ -1,4 +1,4 @@
-"""The error that the lab raises when the learner can put things right."""
+"""The lab's own exceptions."""
 
 
 class LabError(Exception):
@@ -7,3 +7,7 @@ class LabError(Exception):
     def _render_traceback_(self) -> list[str]:
         """Have IPython show the message alone: the lab's own frames would only bury it."""
         return [f"{type(self).__name__}: {self}"]
+
+
+class Crash(BaseException):
+    """A worker's death on cue. Like a real one, `except Exception` does not stop it."""

@@ -1,4 +1,4 @@
-"""Writing a file so that a crash leaves either the old content or the new."""
+"""Writing a file safely, and finding out who can reach one."""
 
 import os
 from pathlib import Path
@@ -20,3 +20,9 @@ def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def is_open_to_all(folder: Path) -> bool:
+    """Whether every user can get into a folder, or could once it is made."""
+    folder = folder.resolve()
+    return all(path.stat().st_mode & 0o001 for path in (folder, *folder.parents) if path.exists())

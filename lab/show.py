@@ -1,17 +1,26 @@
 """The lessons' pictures and toys. Each returns something to display."""
 
+from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
 from lab import api
+from lab.probes import bucket as bucket_probe
 from lab.probes.console import Reply
 from lab.probes.recorder import Recorder
+from lab.probes.timeline import Timeline
+from lab.servers.cluster import Cluster
 from lab.servers.server import Server
-from lab.views import diagrams, network
+from lab.views import bus as bus_views
+from lab.views import charts, diagrams, network
 from lab.views.anatomy import Anatomy
-from lab.views.base import LiveView, SideBySide
+from lab.views.base import LiveView, SideBySide, View
+from lab.views.bucket import BucketView
+from lab.views.explore import Explorer
+from lab.views.key_events import KeyEvents
 from lab.views.picture import Picture
 from lab.views.playground import PatternPlayground
 from lab.views.polling import PollingRace
+from lab.views.timeline import TimelinePicture
 
 
 def side_by_side(*views: LiveView) -> SideBySide:
@@ -47,3 +56,52 @@ def pattern_playground(pattern: str, channels: list[str]) -> PatternPlayground:
 def frames(**replies: Reply) -> Anatomy:
     """The bytes of a console's replies, explained line by line."""
     return Anatomy({name.replace("_", " "): reply for name, reply in replies.items()})
+
+
+def timeline(
+    sent: Iterable[Hashable],
+    received: Mapping[str, Iterable[Hashable]],
+    faults: Mapping[int, str] | None = None,
+) -> TimelinePicture:
+    """Mark each message for each subscriber. A fault's key is the number sent before it."""
+    rows = {name: list(messages) for name, messages in received.items()}
+    return TimelinePicture(Timeline(list(sent), rows, dict(faults or {})))
+
+
+def bars(panels: Mapping[str, Mapping[str, float]]) -> Picture:
+    """Bar charts side by side: {title: {label: value}}."""
+    return charts.bars(panels)
+
+
+def explore(function: Callable[..., View], **choices: list[Any]) -> Explorer:
+    """Show what `function` draws, with a control for each of its parameters."""
+    return Explorer(function, choices)
+
+
+def slots(cluster: Cluster, names: str) -> Explorer:
+    """Type names, with spaces between them, and see their slots and nodes."""
+    return Explorer(lambda channels=names: bus_views.slots(cluster, channels.split()), {})
+
+
+def bus(cluster: Cluster, channel: str) -> bus_views.BusPicture:
+    """Measure and draw the cluster bus under PUBLISH, and under SPUBLISH."""
+    return bus_views.BusPicture(cluster, channel)
+
+
+def bus_growth(small: bus_views.BusPicture, large: bus_views.BusPicture, nodes: int) -> Picture:
+    """Extend two measurements of the bus to a cluster of `nodes`."""
+    return bus_views.growth((small, large), nodes)
+
+
+def bucket(publish: float, read: float) -> BucketView:
+    """Fill a subscriber's buffer, on a server of its own. The speeds are in MB a second."""
+    view = BucketView(
+        api.server(backend="process", name="bucket", config=bucket_probe.LIMITS), publish, read
+    )
+    view.run()
+    return view
+
+
+def key_events(flags: str) -> KeyEvents:
+    """Try the flags of notify-keyspace-events, on a server of its own."""
+    return KeyEvents(api.server(name="key events"), flags)

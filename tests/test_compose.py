@@ -41,7 +41,8 @@ def inspect(service):
 def test_a_pass_in_the_browser_survives_down_and_a_rebuild():
     compose("up", "--wait")
     lab.wait_until(lambda: "token=" in compose("logs", "course"), 120)
-    (link,) = set(re.findall(r"http://\S+token=\w{20,}", compose("logs", "course")))
+    links = re.findall(r"http://\S+token=\w{20,}", compose("logs", "course"))
+    (link,) = {each.replace("localhost", "127.0.0.1") for each in links}
     with pages() as new_page:
         (page := new_page()).goto(link)
         notebook = Notebook(page)

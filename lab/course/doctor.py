@@ -17,6 +17,7 @@ from lab.errors import LabError
 from lab.grading import progress
 from lab.probes.recorder import Recorder, subscriptions
 from lab.servers import binaries, config, docker_engine, supervised
+from lab.servers.postgres import Postgres
 from lab.servers.server import Server
 
 _PACKAGES = ("pubsub-lab", "jupyterlab", "ipywidgets", "anywidget", "redis", "hiredis")
@@ -41,12 +42,12 @@ def examine() -> Iterator[Finding]:
     yield Finding("System", f"{platform.platform()}, Python {platform.python_version()}")
     yield _try("Packages", _packages, reinstall)
     yield _try("Kernel", _kernel, f"Let your firewall allow 127.0.0.1. Failing that: {reinstall}")
-    for engine in config.ENGINES:
-        if binaries.is_fetched(engine):
-            remedy = f"Delete {binaries.folder(engine)}. {setup}"
-            yield _try(binaries.title(engine), functools.partial(_round_trip, engine), remedy)
+    for package in binaries.PACKAGES:
+        if binaries.is_fetched(package):
+            test = functools.partial(_round_trip, package) if package in config.ENGINES else _query
+            yield _try(binaries.title(package), test, f"Delete {binaries.folder(package)}. {setup}")
         else:
-            yield Finding(binaries.title(engine), "not fetched", setup)
+            yield Finding(binaries.title(package), "not fetched", setup)
     yield Finding("Docker, for lesson 02 only", docker_engine.trouble() or "running")
     yield _try("Workspace", _workspace, f"Free some disk, or set LAB_WORKSPACE. {setup}")
     yield _try("Progress", _progress, "Do as that says. Checks still work meanwhile.")
@@ -82,6 +83,12 @@ def _round_trip(engine: str) -> str:
         pane.wait_for(1)
         pane.close()
     return "a message was published and received"
+
+
+def _query() -> str:
+    with Postgres() as database, database.connect() as connection:
+        connection.execute("SELECT uuidv7()")
+    return "a query was answered"
 
 
 def _workspace() -> str:

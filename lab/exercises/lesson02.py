@@ -23,9 +23,12 @@ def _docker(trial: Trial) -> tuple[Any, str]:
     return client, image
 
 
+def _bindings(host: dict[str, Any]) -> list[dict[str, str]]:
+    return [each for port in (host["PortBindings"] or {}).values() for each in port or ()]
+
+
 def _exposure(host: dict[str, Any]) -> set[str]:
-    bindings = [each for port in (host["PortBindings"] or {}).values() for each in port or ()]
-    public = any(not ipaddress.ip_address(b["HostIp"] or "::").is_loopback for b in bindings)
+    public = any(not ipaddress.ip_address(b["HostIp"] or "::").is_loopback for b in _bindings(host))
     findings = {
         "reachable": public or host["PublishAllPorts"] or host["NetworkMode"] == "host",
         "writable": not host["ReadonlyRootfs"],
@@ -58,9 +61,14 @@ def run_broker(trial: Trial) -> str:
     start = engine.api.start
 
     def start_if_safe(container: str) -> None:
-        for finding in sorted(_exposure(engine.api.inspect_container(container)["HostConfig"])):
+        host = engine.api.inspect_container(container)["HostConfig"]
+        for finding in sorted(_exposure(host)):
             happened = f"It is set up to be {finding!r}, so the check did not let it start."
             trial.protest(finding, "A hardened container.", happened, _HARDENING[finding])
+            return
+        if any(each["HostPort"] not in ("", "0") for each in _bindings(host)):
+            think = "A fixed port collides with a second copy. `None` asks for a free one."
+            trial.protest("fixed port", "Any free port.", "You named a port.", think)
             return
         start(container)
 
@@ -75,10 +83,8 @@ def run_broker(trial: Trial) -> str:
         trial.wrong("not running", "A running server.", happened, "Check the server's options.")
 
     def ask(command: str, secret: str = password) -> list[str]:
-        login = {"REDISCLI_AUTH": secret} if secret else {}
-        return list(
-            container.exec_run(f"redis-cli {command}", environment=login).output.decode().split()
-        )
+        login = f"REDISCLI_AUTH={secret}" if secret else "-i PATH=/usr/local/bin"
+        return list(container.exec_run(f"env {login} redis-cli {command}").output.decode().split())
 
     seen = container.attrs["NetworkSettings"]
     if "PONG" in ask("PING", "") or ask("PING") != ["PONG"]:
@@ -116,18 +122,20 @@ def _runs(container: Any) -> bool:
 def wait_until_ready(trial: Trial) -> str:
     engine, image = _docker(trial)
     script = (
-        "echo Ready to accept connections; until [ -e /tmp/go ]; do sleep 0.05; done; "
-        "exec redis-server"
+        "echo Ready to accept connections; redis-server --requirepass not-yet & "
+        "until [ -e /tmp/go ]; do sleep 0.05; done; kill $!; wait; exec redis-server"
     )
     slow = engine.containers.run(image, ["sh", "-c", script], network_mode="none", detach=True)
+
+    eventually(lambda: b"NOAUTH" in slow.exec_run("redis-cli PING").output, _SLOW)
 
     def expect(call: futures.Future[Any], wanted: bool, mistake: str, think: str) -> None:
         if (result := trial.finish(call, PATIENCE)) is not wanted:
             trial.wrong(mistake, f"`{wanted}`.", f"You returned {brief(result)}.", think)
 
-    think = "A container runs before its server listens, and a log outlives a restart. Send `PING`."
+    think = "A log outlives a restart, and `redis-cli` exits with 0 on an error. Look for `PONG`."
     trial.given(
-        "The container runs, and its log holds an old 'Ready' line, but the server is not up. "
+        "The container runs, and its log holds an old 'Ready' line, but `PING` gets an error. "
         "`timeout` is 0.3.",
         "Give up at the deadline.",
     )
@@ -139,7 +147,10 @@ def wait_until_ready(trial: Trial) -> str:
     if not call.done():
         slow.exec_run("touch /tmp/go")
     expect(
-        call, True, "gave up early", "One refusal is not the end. Keep asking until the deadline."
+        call,
+        True,
+        "gave up early",
+        "Keep asking until the deadline, and `reload()` before you trust the status.",
     )
 
     think = "A container that has exited will never be ready. `reload()` refreshes its status."
@@ -164,9 +175,13 @@ def audit(trial: Trial) -> str:
     local = ("127.0.0.1", 6379)
     cases: list[tuple[dict[str, Any], set[str], str]] = [
         ({}, set(), "A container may publish nothing at all."),
-        ({"ports": {6379: [local, ("::1", 6379)]}}, set(), "Both of those are loopback."),
+        ({"ports": {6379: [("127.0.0.2", 1), ("::1", 1)]}}, set(), "Both of those are loopback."),
         ({"ports": {6379: 6379}}, {"reachable"}, "An empty `HostIp` means every interface."),
-        ({"ports": {6379: [local, ("192.0.2.1", 6380)]}}, {"reachable"}, "Look at every binding."),
+        (
+            {"ports": {6379: [local, ("192.0.2.1", 6380)]}},
+            {"reachable"},
+            "Look at every binding, and trust only loopback addresses.",
+        ),
         ({"publish_all_ports": True}, {"reachable"}, "`-P` publishes with no `PortBindings`."),
         ({"network_mode": "host"}, {"reachable"}, "On the host's network, every port is open."),
         ({"restart_policy": {"Name": "on-failure"}}, set(), "That one does not survive a reboot."),

@@ -51,11 +51,13 @@ class Exercise:
             try:
                 verdict = Verdict(self.name, "passed", self.check(trial))
             except Failed as failure:
-                verdict = Verdict(self.name, failure.status, str(failure), failure.mistake)
+                verdict = Verdict(
+                    self.name, failure.status, str(failure), failure.mistake, failure.timeline
+                )
             finally:
                 remark = trial.close()
                 server.kill()  # a polite stop would wait for the server's next timer tick
-        return verdict.adding(remark)
+        return verdict.adding(remark if verdict.status in ("passed", "timed out") else "")
 
 
 @dataclass

@@ -9,6 +9,7 @@ import asyncio
 import contextlib
 import ctypes
 import inspect
+import logging
 import sys
 import threading
 from collections.abc import Callable
@@ -20,8 +21,11 @@ from lab.waiting import PATIENCE, eventually
 _GRACE = 0.2
 
 
-class _Stop(SystemExit):
-    """Passes through `except Exception`, and out of an event loop."""
+class _Stop(KeyboardInterrupt):
+    """Passes through `except Exception`, and out of an event loop.
+
+    So would a SystemExit, but C code that reports one begins to shut the interpreter down.
+    """
 
 
 class Runner:
@@ -71,6 +75,8 @@ class Runner:
     def stop(self, break_connections: Callable[[], object]) -> str:
         """End every thread. Return a remark on any that the answer left behind."""
         self._stopping = True
+        quiet = logging.root.manager.disable
+        logging.disable()  # libraries would report their threads' sudden end
         try:
             if self._loop:
                 with contextlib.suppress(RuntimeError):  # the answer may have closed it
@@ -90,6 +96,7 @@ class Runner:
                 "If the notebook turns slow, restart the kernel."
             )
         finally:
+            logging.disable(quiet)
             threading.Thread.start = self._plain_start  # type: ignore[method-assign]
 
     def _spawn(self, target: Callable[[], object]) -> None:
@@ -104,7 +111,7 @@ class Runner:
         def reporting_run() -> None:
             try:
                 run()
-            except SystemExit:
+            except (SystemExit, _Stop):
                 pass
             except BaseException as error:
                 if not self._stopping:

@@ -1,8 +1,10 @@
 """What a check works with: a fresh server, a relay to it, and the answer under a deadline."""
 
 import contextlib
+import copy
 import inspect
 import reprlib
+import threading
 import time
 import traceback
 from collections.abc import Callable, Iterator
@@ -14,15 +16,20 @@ import redis.asyncio
 
 from lab import settings
 from lab.grading.runner import Runner
-from lab.grading.verdict import Failed
+from lab.grading.verdict import Failed, Status
 from lab.probes.recorder import Names, Recorder, subscriptions
 from lab.probes.relay import Relay
+from lab.probes.timeline import Timeline
+from lab.servers.cluster import Cluster
+from lab.servers.config import Options
+from lab.servers.postgres import Postgres
 from lab.servers.server import Server
+from lab.waiting import eventually
 
 # The time allowed for a call that a right answer finishes in a small fraction of a second.
 LIMIT = 3.0
 
-Excused = type[Exception] | tuple[type[Exception], ...]
+Excused = type[BaseException] | tuple[type[BaseException], ...]
 
 
 class _Closes(Protocol):
@@ -46,7 +53,8 @@ class Trial:
         self.is_async = inspect.iscoroutinefunction(answer)
         self._cleanup = contextlib.ExitStack()
         self.admin: Any = self._cleanup.enter_context(server.client(protocol=2))
-        self._relays: list[Relay] = []
+        self._breakers: list[Callable[[], object]] = []
+        self._timeline: Timeline | None = None
         self._handed_out: list[Any] = []
         self._situation = ""
         self._advice = ""
@@ -58,13 +66,27 @@ class Trial:
         self._situation, self._advice = situation, advice
 
     def relay(self) -> Relay:
-        self._relays.append(relay := Relay(self.server))
+        self._breakers.append((relay := Relay(self.server)).close)
         return relay
 
-    def client(self, relay: Relay | None = None) -> Any:
+    def cluster(self, replicas: int = 0, options: Options | None = None) -> tuple[Cluster, Any]:
+        """A fresh cluster, and a client of it for the answer."""
+        self._breakers.append((cluster := Cluster(3, replicas, None, options)).stop)
+        return cluster, self.hand_out(cluster.async_client() if self.is_async else cluster.client())
+
+    def postgres(self) -> Postgres:
+        self._breakers.append((database := Postgres()).stop)
+        return database
+
+    def timeline(self, *rows: str) -> Timeline:
+        """Start a timeline. A failed verdict shows it, with its counts and its latest fault."""
+        self._timeline = Timeline(rows={row: [] for row in rows}, stale={row: [] for row in rows})
+        return self._timeline
+
+    def client(self, relay: Relay | None = None, **options: Any) -> Any:
         """A client for the answer. It makes no retries, so a fault placed once is felt once."""
         library: Any = redis.asyncio if self.is_async else redis
-        return self.hand_out(library.Redis.from_url((relay or self.relay()).url))
+        return self.hand_out(library.Redis.from_url((relay or self.relay()).url, **options))
 
     def hand_out(self, thing: Any) -> Any:
         """Keep a client or connection alive to the end: redis-py closes one that is dropped."""
@@ -73,8 +95,11 @@ class Trial:
 
     def own(self, thing: Closable) -> Closable:
         """Close something when the trial ends."""
-        self._cleanup.callback(thing.close)
+        self.defer(thing.close)
         return thing
+
+    def defer(self, action: Callable[[], object]) -> None:
+        self._cleanup.callback(action)
 
     def watch(self, channels: Names = (), patterns: Names = ()) -> Recorder:
         return self.own(Recorder(self.server, subscriptions(channels, patterns)))
@@ -121,12 +146,30 @@ class Trial:
         if not call.done():
             advice = self._advice or "Look for a loop that cannot end, or a read with no timeout."
             lines = {"What happened": f"It was still running after {limit:g} s.", "Think": advice}
-            raise Failed("timed out", "timed out", self._report(lines))
+            self._fail("timed out", "timed out", lines)
         return call.result()
+
+    def until(
+        self, call: futures.Future[Any], condition: Callable[[], object], limit: float = LIMIT
+    ) -> bool:
+        """Whether `condition` comes true while a call that should go on running does so."""
+        met = eventually(lambda: call.done() or self._objection.done() or condition(), limit)
+        if call.done() or self._objection.done():
+            self.finish(call)
+            happened = f"It returned {brief(call.result())}."
+            self.wrong("ended early", "It runs until it is told to stop.", happened, self._advice)
+        for error in self._runner.thread_errors:
+            self._crash(error, "A thread or task of your code raised an exception")
+        return met
+
+    def stop(self, call: futures.Future[Any], event: threading.Event) -> None:
+        self.given("`stop` is set.", "Look at `stop.is_set()` at least once a second.")
+        event.set()
+        self.finish(call, 2 * LIMIT)
 
     def wrong(self, mistake: str, expected: str, happened: str, think: str) -> NoReturn:
         lines = {"Expected": expected, "What happened": happened, "Think": think}
-        raise Failed("wrong", mistake, self._report(lines))
+        self._fail("wrong", mistake, lines)
 
     def protest(self, mistake: str, expected: str, happened: str, think: str) -> None:
         """`wrong` for other threads, such as the relay's. It takes effect in `finish`."""
@@ -136,11 +179,11 @@ class Trial:
     def close(self) -> str:
         """End everything that the trial began. Return a remark on threads left running."""
         with self._cleanup:
-            return self._runner.stop(self._close_relays)
+            return self._runner.stop(self._break_connections)
 
-    def _close_relays(self) -> None:
-        for relay in self._relays:
-            relay.close()
+    def _break_connections(self) -> None:
+        for breaker in self._breakers:
+            breaker()
 
     def _crash(self, error: BaseException, headline: str) -> NoReturn:
         if isinstance(error, NotImplementedError):
@@ -154,12 +197,22 @@ class Trial:
             frame for frame in report.stack if not frame.filename.startswith(_NOT_THE_LEARNERS)
         ]
         lines = {"What happened": f"{headline}.", "Think": self._advice}
-        message = f"{self._report(lines)}\n\n{''.join(report.format()).rstrip()}"
-        raise Failed("crashed", type(error).__name__, message)
+        self._fail("crashed", type(error).__name__, lines, "".join(report.format()))
 
-    def _report(self, lines: dict[str, str]) -> str:
-        lines = {"Situation": self._situation, **lines}
-        return "\n".join(f"{label}: {text}" for label, text in lines.items() if text)
+    def _fail(
+        self, status: Status, mistake: str, lines: dict[str, str], details: str = ""
+    ) -> NoReturn:
+        lines, timeline = {"Situation": self._situation, **lines}, None
+        if self._timeline and self._timeline.sent:
+            timeline = copy.deepcopy(self._timeline)  # the answer may still be adding to it
+            latest = list(timeline.faults.values())[-1:]
+            lines = {
+                "Fault": "".join(latest),
+                **lines,
+                "Count": "; ".join(str(timeline).splitlines()),
+            }
+        report = "\n".join(f"{label}: {text}" for label, text in lines.items() if text)
+        raise Failed(status, mistake, f"{report}\n\n{details}".rstrip(), timeline)
 
 
 _NOT_THE_LEARNERS = (f"{settings.PACKAGE}/", f"{redis.__path__[0]}/")

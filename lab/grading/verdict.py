@@ -3,6 +3,8 @@
 from dataclasses import dataclass, replace
 from typing import Literal, Self
 
+from lab.probes.timeline import Timeline
+
 Status = Literal["passed", "wrong", "not attempted", "crashed", "timed out"]
 
 
@@ -14,6 +16,7 @@ class Verdict:
     status: Status
     message: str
     mistake: str = ""
+    timeline: Timeline | None = None
 
     def adding(self, remark: str) -> Self:
         return replace(self, message=f"{self.message}\n\n{remark}") if remark else self
@@ -25,7 +28,10 @@ class Verdict:
 class Failed(Exception):
     """Ends a check with a verdict other than a pass."""
 
-    def __init__(self, status: Status, mistake: str, message: str) -> None:
+    def __init__(
+        self, status: Status, mistake: str, message: str, timeline: Timeline | None = None
+    ) -> None:
         super().__init__(message)
         self.status = status
         self.mistake = mistake
+        self.timeline = timeline

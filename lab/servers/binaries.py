@@ -1,25 +1,36 @@
 """The server programs: conda-forge's builds, kept in the user's cache."""
 
+import os
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import platformdirs
 from filelock import FileLock
 
 from lab import settings
 from lab.errors import LabError
+from lab.files import is_open_to_all
 
 # Each gets a folder of its own, because Valkey's package has a program called redis-server too.
-PACKAGES = {"valkey": ("valkey-server", "9.1.0"), "redis": ("redis-server", "8.8.0")}
+PACKAGES = {
+    "valkey": ("valkey-server", "9.1.0"),
+    "redis": ("redis-server", "8.8.0"),
+    "postgresql": ("postgresql", "18.6"),
+}
 
 
 def title(package: str) -> str:
-    return f"{package.capitalize()} {PACKAGES[package][1]}"
+    return f"{package.capitalize().replace('sql', 'SQL')} {PACKAGES[package][1]}"
 
 
 def folder(package: str) -> Path:
-    return settings.cache() / f"{package}-{PACKAGES[package][1]}"
+    cache = settings.cache()
+    if package == "postgresql" and os.geteuid() == 0 and not is_open_to_all(cache):
+        # It refuses to run as root, and its programs work only where they were installed.
+        cache = platformdirs.site_cache_path("pubsub-lab")
+    return cache / f"{package}-{PACKAGES[package][1]}"
 
 
 def is_fetched(package: str) -> bool:
@@ -36,8 +47,8 @@ def fetch(package: str) -> None:
     if is_fetched(package):
         return
     target = folder(package)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.parent / "fetch.lock"):
+    settings.cache().mkdir(parents=True, exist_ok=True)
+    with FileLock(settings.cache() / "fetch.lock"):
         if is_fetched(package):
             return
         print(f"Fetching {title(package)} from conda-forge", file=sys.stderr, flush=True)
@@ -46,9 +57,10 @@ def fetch(package: str) -> None:
         script = Path(__file__).with_name("download.py")
         spec = "==".join(PACKAGES[package])
         download = subprocess.run(
-            [sys.executable, "-P", script, spec, target, target.parent / "downloads"],
+            [sys.executable, "-P", script, spec, target, settings.cache() / "downloads"],
             stdout=subprocess.PIPE,
             text=True,
+            umask=0o022,
         )
         if download.returncode:
             raise LabError(_explain(package, download.stdout.strip()))

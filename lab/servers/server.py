@@ -54,13 +54,14 @@ class Address:
 
     def client(self, **options: Any) -> redis.Redis:
         """A plain `redis.Redis`. Give `username=` or `password=` to log in as someone else."""
-        return redis.Redis(**self._options(options))
+        return redis.Redis(**self.login(options))
 
     def async_client(self, **options: Any) -> redis.asyncio.Redis:
         """A plain `redis.asyncio.Redis`."""
-        return redis.asyncio.Redis(**self._options(options))
+        return redis.asyncio.Redis(**self.login(options))
 
-    def _options(self, options: dict[str, Any]) -> dict[str, Any]:
+    def login(self, options: dict[str, Any]) -> dict[str, Any]:
+        """The keywords that take a redis-py client here, followed by `options`."""
         login = {"username": self.username, "password": self.password}
         if login.keys() & options.keys():
             login = {}
@@ -76,10 +77,11 @@ class Server(Address):
         backend: str | None = None,
         options: config.Options | None = None,
         name: str = "",
+        password: str = "",
     ) -> None:
         self.engine, self.backend = choose(engine, backend)
         self.name = name
-        self.password = PASSWORD_PREFIX + secrets.token_hex(16)
+        self.password = password or PASSWORD_PREFIX + secrets.token_hex(16)
         self.stopped = False
         self._directives = config.directives(self.engine, self.password, options or {})
         self._earlier_logs = ""

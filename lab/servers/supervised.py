@@ -4,6 +4,7 @@ import contextlib
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
@@ -25,8 +26,8 @@ _LOG_TAIL = 256 * 1024
 class Supervised:
     """Makes the folder, for the caller to fill before `start`."""
 
-    def __init__(self) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX))
+    def __init__(self, parent: Path | None = None) -> None:
+        self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         # Held open, the log can still be read once the supervisor has removed the folder.
         self._log = (self.folder / "log").open("a+b")
         self._last_words = ""
@@ -34,19 +35,13 @@ class Supervised:
         self._processes: list[psutil.Process] = []
         self.record({})
 
-    def start(self, command: Sequence[str | Path], grace: float = 2) -> None:
+    def start(
+        self, command: Sequence[str | Path], grace: float = 2, stop_signal: int = signal.SIGTERM
+    ) -> None:
+        terms = [str(os.getpid()), str(self.folder), str(int(stop_signal)), str(grace)]
         script = Path(__file__).with_name("supervisor.py")
         self._supervisor = subprocess.Popen(
-            [
-                sys.executable,
-                "-I",
-                "-S",
-                script,
-                str(os.getpid()),
-                self.folder,
-                str(grace),
-                *command,
-            ],
+            [sys.executable, "-I", "-S", script, *terms, *command],
             stdin=subprocess.PIPE,
             stdout=self._log,
             stderr=self._log,

@@ -1,8 +1,10 @@
-"""A script that ties a program's life to its owner's: supervisor.py OWNER FOLDER GRACE COMMAND...
+"""A script that ties a program's life to its owner's.
+
+    supervisor.py OWNER FOLDER SIGNAL GRACE COMMAND...
 
 A killed kernel runs no exit hooks, so this watches from outside. It ends the program and removes
 FOLDER when standard input closes, when the process OWNER is no longer its parent (a forked child
-can hold the pipe open), or on SIGTERM. The program has GRACE seconds to stop by itself.
+can hold the pipe open), or on SIGTERM. The program gets SIGNAL, then GRACE seconds to stop.
 This imports little, since every server start waits for it.
 """
 
@@ -13,7 +15,7 @@ import sys
 import time
 
 
-def supervise(owner: int, grace: float, command: list[str]) -> None:
+def supervise(owner: int, stop_signal: int, grace: float, command: list[str]) -> None:
     wake_up, signalled = os.pipe()
     os.set_blocking(signalled, False)
     signal.set_wakeup_fd(signalled)
@@ -28,7 +30,7 @@ def supervise(owner: int, grace: float, command: list[str]) -> None:
         if has_ended(child):
             return
 
-    os.kill(child, signal.SIGTERM)
+    os.kill(child, stop_signal)
     deadline = time.monotonic() + grace
     while not has_ended(child):
         if time.monotonic() > deadline:
@@ -42,9 +44,9 @@ def has_ended(child: int) -> bool:
 
 if __name__ == "__main__":
     try:
-        supervise(int(sys.argv[1]), float(sys.argv[3]), sys.argv[4:])
+        supervise(int(sys.argv[1]), int(sys.argv[3]), float(sys.argv[4]), sys.argv[5:])
     except OSError as error:
-        sys.exit(f"Cannot run {sys.argv[4]}: {error.strerror}")
+        sys.exit(f"Cannot run {sys.argv[5]}: {error.strerror}")
     finally:
         import shutil
 

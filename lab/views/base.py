@@ -23,8 +23,23 @@ class View:
     def static(self) -> dict[str, Any]:
         raise NotImplementedError
 
+    def page(self) -> str:
+        """The static form as HTML, to go inside another view."""
+        return str(self.static()["text/html"])
+
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         return {"text/plain": repr(self), **self.static()}
+
+
+class Html(View):
+    def __init__(self, text: str, page: str) -> None:
+        self._text, self._page = text, page
+
+    def __repr__(self) -> str:
+        return self._text
+
+    def static(self) -> dict[str, Any]:
+        return {"text/html": self._page}
 
 
 class LiveView(View):
@@ -50,7 +65,7 @@ class SideBySide(LiveView):
         return "\n\n".join(map(repr, self._views))
 
     def static(self) -> dict[str, Any]:
-        return {"text/html": columns(view.static()["text/html"] for view in self._views)}
+        return {"text/html": columns(view.page() for view in self._views)}
 
     def make_widget(self) -> Any:
         import ipywidgets

@@ -8,6 +8,7 @@ from typing import Any
 
 from lab.grading.verdict import Verdict
 from lab.views.base import AMBER, BLUE, GREEN, GREY, RED, View, card, code, table
+from lab.views.timeline import TimelinePicture
 
 _LOOKS = {
     "passed": ("✔", GREEN),
@@ -25,6 +26,8 @@ class VerdictView(Verdict, View):
         body = "".join(f"<div>{_inline(line)}</div>" for line in prose.splitlines())
         if gap:
             body += f'<div style="margin-top:6px">{code(details)}</div>'
+        if self.timeline:
+            body += f"<div>{TimelinePicture(self.timeline).page()}</div>"
         return {"text/html": card(f"{mark} {self.exercise}: {self.status}", body, colour)}
 
 
@@ -111,6 +114,8 @@ def _inline(line: str) -> str:
     """Escape a line, then set its leading label in bold and its `quoted` spans as code."""
     line = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(line))
     line = re.sub(
-        r"^(Situation|Expected|What happened|Think|Hint \d of \d):", r"<b>\g<0></b>", line
+        r"^(Situation|Fault|Count|Expected|What happened|Think|Hint \d of \d):",
+        r"<b>\g<0></b>",
+        line,
     )
     return line.replace("$", "<span>$</span>")  # two bare dollars would be typeset as maths

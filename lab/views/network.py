@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lab.views.base import BLUE, GREEN, GREY
+from lab.views.base import BLUE, GREEN, GREY, counted
 from lab.views.picture import Picture, box, new_figure
 
 
@@ -37,7 +37,7 @@ def networks(client: Any, label: str) -> Picture:
             x = 0.22 + 0.78 * (index + 0.5) / len(members)
             axes.plot((x, x), (y, y - 0.35), color=GREY, lw=1.2)
             box(axes, x, y - 0.4, f"{member['Name']}\n{member['IPv4Address'].split('/')[0]}", BLUE)
-        captions.append(f"{network.name} holds {len(members)} running containers.")
+        captions.append(f"{network.name} holds {counted(len(members), 'container')}.")
     axes.set(xlim=(0, 1.02), ylim=(0.3 - max(1, len(found)), 0.3))
     axes.axis("off")
     return Picture(figure, " ".join(captions))

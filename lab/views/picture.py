@@ -1,6 +1,7 @@
 """Charts and diagrams as PNG, which even an untrusted notebook shows."""
 
 import base64
+import html
 import io
 from typing import TYPE_CHECKING, Any
 
@@ -30,6 +31,12 @@ class Picture(View):
 
     def static(self) -> dict[str, Any]:
         return {"image/png": base64.b64encode(self.png).decode()}
+
+    def page(self) -> str:
+        return (
+            f'<img src="data:image/png;base64,{self.static()["image/png"]}" width="{self.width}" '
+            f'style="max-width:100%" alt="{html.escape(self.caption)}">'
+        )
 
     def _repr_mimebundle_(self, **_: object) -> Any:
         return super()._repr_mimebundle_(), {"image/png": {"width": self.width}}

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
+from lab.servers.cluster import Cluster, Node
 from lab.servers.server import Server
 from lab.views.console import ConsoleView
 
@@ -22,6 +23,10 @@ class Named:
         self._things[name] = (new, retire)
         return new
 
+    def retire_all(self) -> None:
+        for name in list(self._things):
+            self.retire(name)
+
     def retire(self, name: object) -> None:
         if old := self._things.pop(name, None):
             old[1](old[0])
@@ -32,6 +37,10 @@ class NotebookServer(Server):
         self.named = Named()
         super().__init__(*args, **options)
 
+    def stop(self) -> None:
+        super().stop()
+        self.named.retire_all()
+
     def console(self, protocol: int = 2, name: str = "console") -> ConsoleView:
         """A command line on a connection of its own. It replaces the console of the same name.
 
@@ -41,5 +50,15 @@ class NotebookServer(Server):
         return self.named.replace(
             ("console", name),
             lambda: ConsoleView(self, protocol, name),
-            lambda old: old.close(f"A newer console took the name {name!r}."),
+            lambda old: old.close(
+                "Its server was stopped." if self.stopped else f"A newer console is {name!r} now."
+            ),
         )
+
+
+class NotebookNode(Node, NotebookServer):
+    """A cluster's node, with consoles and panes like any server."""
+
+
+class NotebookCluster(Cluster):
+    node_class = NotebookNode

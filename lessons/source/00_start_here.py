@@ -88,7 +88,7 @@ Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.so
 
 ## The course
 
-Each lesson answers one question. Its core takes an estimated 25 minutes and includes the first exercise; the rest comes under "Going further". Run this cell whenever you want to see where you stand.
+Each lesson answers one question. Its core takes an estimated 25 minutes and includes the first exercise; the other two exercises, and most of what goes wrong in production, come under "Going further". Run this cell whenever you want to see where you stand.
 """
 
 # %%

@@ -21,10 +21,10 @@ The client puts a **label** on everything that it creates, and the lab removes w
 
 ## A network
 
-A **bridge network** is a virtual switch inside your machine. It has a **subnet**, the range of addresses for its containers, and a **gateway**, your machine's own address on it. A subnet that overlaps your office's or your VPN's would swallow traffic meant for them, so `plan` checked every route first. The **MTU** is the largest packet: 1400 bytes leaves room for a VPN's wrapping.
+A **bridge network** is a virtual switch inside your machine. It has a **subnet**, the range of addresses for its containers, and a **gateway**, your machine's own address on it. A subnet that overlaps your office's or your VPN's would swallow traffic meant for them, so `plan` checked every route first. The **MTU** is the largest packet: 1400 bytes leaves room for a VPN's wrapping. Docker calls these address settings IPAM.
 
 ```sh
-docker network create --subnet 172.28.101.0/24 --gateway 172.28.101.1 --opt com.docker.network.driver.mtu=1400 --opt com.docker.network.bridge.name=pubsub-br1 network_public
+docker network create --label mine=pubsub --subnet 172.28.101.0/24 --gateway 172.28.101.1 --opt com.docker.network.driver.mtu=1400 --opt com.docker.network.bridge.name=pubsub-br1 network_public
 ```
 """
 
@@ -47,23 +47,23 @@ network = engine.networks.get(plan.network)
 """
 ## A container
 
-A container's name must be unique, so running a set-up twice fails. Tutorials cure that with `docker rm -f pubsub-server`, which removes whatever has that name, perhaps a colleague's. Remove by name **and** label instead.
+A container's name must be unique, so running a set-up twice fails. Tutorials cure that with `docker rm -f pubsub-server`, which removes whatever has that name, perhaps a colleague's. Remove by name **and** label instead; `v=True` takes the container's own volumes with it.
 """
 
 
 # %%
 def remove_ours(name):
-    # docker ps --all --quiet --filter name=... --filter label=..., then docker rm --force
+    # docker rm --force $(docker ps --all --quiet --filter name=NAME --filter label=mine=pubsub)
     for old in engine.containers.list(all=True, filters={"name": f"^{name}$", "label": plan.label}):
         old.remove(force=True, v=True)
 
 
 # %% [markdown]
 """
-Now the server. Pub/Sub stores nothing, so both kinds of persistence are off, and then the whole file system can be read-only. What follows the image's name goes to the server as its options. `redis-cli` is in both images, and reads its password from `REDISCLI_AUTH`.
+Now the server. Pub/Sub stores nothing, so both kinds of persistence are off, and then the whole file system can be read-only. What follows the image's name goes to the server as its options. Cluster mode is off because this is one server. The image has `redis-cli` too, which reads its password from `REDISCLI_AUTH`.
 
 ```sh
-docker run --detach --name pubsub-server --hostname pubsub-server --network network_public --ip 172.28.101.100 --read-only --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine --requirepass your-password --save "" --appendonly no --cluster-enabled no
+docker run --detach --label mine=pubsub --name pubsub-server --hostname pubsub-server --network network_public --ip 172.28.101.100 --read-only --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine --requirepass your-password --save "" --appendonly no --cluster-enabled no
 ```
 """
 
@@ -136,16 +136,18 @@ print(b"".join(subscriber.output).decode())
 """
 ## Who can find it?
 
-The shop's services get containers of their own. The warehouse joins the broker's network. A stranger runs on the same machine, on another network. Both know the password.
+The shop's services get containers of their own. The warehouse joins the broker's network. A stranger runs on the same machine, on another network. That one is **internal**, with no way out, which keeps its queries off your real network. Both know the password.
 
 ```sh
 docker run --rm --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server PING
+docker network create --label mine=pubsub --internal elsewhere
+docker run --rm --network elsewhere --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server PING
 ```
 """
 
 # %% [markdown] tags=["predict"]
 """
-Nobody has set up DNS, and no port is published. Who reaches `pubsub-server` by name: both, one or neither?
+Nobody has set up DNS, or opened a port. Who reaches `pubsub-server` by name: both, one or neither?
 """
 
 # %%
@@ -166,7 +168,7 @@ lab.show.networks(engine, plan.label)
 
 # %% [markdown] tags=["answer"]
 """
-One. Docker answers DNS queries on each network that you create, for that network's members only. They reach every port of one another without publishing anything. So give services the broker's name, not its address: the name survives a change of plan.
+One. Docker answers DNS queries on each network that you create, for that network's members only. They reach every port of one another with no further set-up. So give services the broker's name, not its address: the name survives a change of plan.
 """
 
 # %% tags=["claim"]
@@ -223,7 +225,13 @@ Each setting closes one door. The address in `ports` keeps other machines out, a
 The dashboard subscribes from its own container. We take it off the network for three sales. Then we do what an orchestrator would: kill it, and start it again.
 
 ```sh
-docker network disconnect network_public pubsub-server-dashboard
+docker run --detach --label mine=pubsub --name dashboard --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server SUBSCRIBE sales
+docker network disconnect network_public dashboard
+docker exec pubsub-server redis-cli PUBLISH sales sale-2
+docker kill dashboard
+docker network connect network_public dashboard
+docker start dashboard
+docker logs dashboard
 ```
 """
 
@@ -269,7 +277,7 @@ assert while_away == ["1", "1", "1"] and seen == ["sale-1", "sale-5"]
 """
 ### Started is not ready
 
-Scripts that start a server and use it on the next line fail now and then. `sleep 2` makes that rarer and everything slower. Note that a container object is a snapshot:
+Scripts that start a server and use it on the next line fail now and then. `sleep 2` makes that rarer and everything slower. Note that a container object is a snapshot: the one that `run` returns says `"created"` until you reload it.
 """
 
 # %%
@@ -386,7 +394,7 @@ It lists the addresses that are safe, and treats every other as public. Searchin
 """
 ### The same, written down
 
-Once a set-up works, keep it in a file. This is the heart of the course's own `docker-compose.yml`. Its network is `internal` and no port is published, so it does without a password.
+Once a set-up works, keep it in a file. This is the heart of the course's own `docker-compose.yml`. Its network is `internal` and no port is published, so it does without a password, and turns off the "protected mode" that would refuse other containers for the lack of one.
 
 ```yaml
 services:
@@ -404,6 +412,8 @@ networks:
 ```
 
 After `docker compose up`, run `docker compose exec pubsub-server redis-cli` in two terminals. Type `SUBSCRIBE shop:news` in one and `PUBLISH shop:news hello` in the other.
+
+If you typed this lesson's commands by hand, tidy up with `docker rm --force pubsub-server dashboard`, then `docker network prune --filter label=mine=pubsub`.
 
 The lab can do it in one line too: a read-only container with a password, published on loopback, and ready when the call returns. These consoles talk to it. Publish something.
 """

@@ -216,6 +216,8 @@ assert r.pubsub_numpat() == 2
 """
 `CHANNELS` and `NUMSUB` ignore patterns. They say that nobody listens to `refunds:us:failed`, although three pattern subscriptions would hear it. `NUMPAT` counts distinct patterns, so those three count as two.
 
+Valkey 9.1.0 adds a fault of its own: at certain numbers of subscribers, such as 8, `NUMSUB` answers with a huge, meaningless number. Redis does not.
+
 ### Leaving
 """
 
@@ -466,5 +468,5 @@ The `try` sits inside the loop, around everything that depends on what a strange
 """
 **Challenge.** Sometimes overlapping patterns cannot be avoided. Make `route` call a handler once for each publish, while two separate publishes of the same payload still count as two. What must the publisher add?
 
-Next: [05. Subscriber context and RESP3](05_subscriber_context_and_resp3.ipynb).
+Next: [04. Sharded channels](04_sharded_channels.ipynb).
 """

@@ -366,5 +366,5 @@ Subscribing comes first, since an answer that nobody is waiting for is lost. The
 """
 **Challenge.** With `socket` and your `encode_command` alone, write a subscriber that logs in with `AUTH <username> <password>`, subscribes and prints each message. Then make it right when a frame arrives split across two reads.
 
-Back to the [course map](00_start_here.ipynb).
+Next: [06. Slow subscribers](06_slow_subscribers.ipynb).
 """

@@ -7,6 +7,7 @@ ANSWERS = {
                 container = engine.containers.create(
                     image, f"redis-server --save '' --requirepass {password}", read_only=True,
                     network=network, ports={6379: ("127.0.0.1",)}, user="999", cap_drop=["ALL"],
+                    environment={"REDISCLI_AUTH": password},
                 )
                 container.start()
                 return container
@@ -34,6 +35,7 @@ ANSWERS = {
             "outlives a restart",
             "def wait_until_ready(container, timeout): return b'Ready' in container.logs()",
         ),
+        Wrong("ready too soon", "exits with 0", '.output.strip() == b"PONG"', ".exit_code == 0"),
         Wrong("gave up early", "Keep asking", "time.sleep(0.1)", "break"),
     ],
     "audit": [

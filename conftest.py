@@ -1,0 +1,35 @@
+"""Options for the whole suite, notebooks included."""
+
+import pytest
+
+from lab.servers import docker_engine
+
+
+def pytest_addoption(parser):
+    parser.addoption("--long", action="store_true", help="run the long suites too")
+    parser.addoption("--no-skips", action="store_true", help="fail any test that would be skipped")
+
+
+def pytest_collection_modifyitems(config, items):
+    if trouble := docker_engine.trouble():
+        for item in filter(lambda item: item.get_closest_marker("docker"), items):
+            item.add_marker(pytest.mark.skip(trouble))
+    if not config.option.long:
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
+        items[:] = [item for item in items if not item.get_closest_marker("long")]
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_runtest_makereport(item):
+    return refuse_skip(item.config, (yield))
+
+
+@pytest.hookimpl(wrapper=True, tryfirst=True)
+def pytest_make_collect_report(collector):
+    return refuse_skip(collector.config, (yield))
+
+
+def refuse_skip(config, report):
+    if report.skipped and config.option.no_skips:
+        report.outcome, report.longrepr = "failed", f"Skips are not allowed: {report.longrepr}"
+    return report

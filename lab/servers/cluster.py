@@ -1,0 +1,222 @@
+"""A real cluster of server processes."""
+
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Self
+
+import redis
+import redis.asyncio
+from redis.crc import key_slot
+
+from lab.errors import LabError
+from lab.servers import config
+from lab.servers.ports import Port
+from lab.servers.server import PASSWORD_PREFIX, Server
+from lab.waiting import PATIENCE, eventually
+
+SLOTS = 16384
+MAX_NODES = 16
+
+_OPTIONS: config.Options = {
+    "cluster-enabled": "yes",
+    # A busy laptop must not look like a dead node. `kill` starts the election itself.
+    "cluster-node-timeout": 600_000,
+    "cluster-ping-interval": 100,
+    "cluster-allow-replica-migration": "no",
+    "repl-diskless-sync-delay": 0,
+    "repl-ping-replica-period": 1,  # CLUSTER SLOTS leaves out a replica until its first ping
+    "masteruser": config.USER,
+}
+
+
+class Node(Server):
+    """A server in cluster mode, with a second port for the cluster bus."""
+
+    def __init__(
+        self, engine: str | None, name: str, password: str, options: config.Options
+    ) -> None:
+        self._bus = Port()
+        self.bus_port = self._bus.number
+        options = {**_OPTIONS, "cluster-port": self.bus_port, "masterauth": password, **options}
+        super().__init__(engine, "process", options, name, password)
+        self._admin = redis.Redis.from_url(self.url, protocol=2, decode_responses=True)
+        self._admin.response_callbacks.clear()
+        self.id: str = self.call("CLUSTER", "MYID")
+
+    def call(self, *command: str | int) -> Any:
+        return self._admin.execute_command(*command)
+
+    def fields(self, *command: str) -> dict[str, str]:
+        """The name:value lines of a report such as CLUSTER INFO."""
+        return dict(line.split(":", 1) for line in self.call(*command).splitlines() if ":" in line)
+
+    def stop(self) -> None:
+        super().stop()
+        self._bus.close()
+
+
+class Cluster:
+    """Primaries are named A, B, C..., and their replicas A1, A2... Names outlast a failover."""
+
+    node_class = Node
+
+    def __init__(
+        self,
+        primaries: int = 3,
+        replicas: int = 0,
+        engine: str | None = None,
+        options: config.Options | None = None,
+    ) -> None:
+        if primaries < 3 or replicas < 0 or primaries * (1 + replicas) > MAX_NODES:
+            raise LabError(
+                f"A cluster has at least 3 primaries, and here at most {MAX_NODES} nodes. "
+                "replicas= is the number for each primary."
+            )
+        letters = [chr(ord("A") + index) for index in range(primaries)]
+        names = [f"{letter}{n or ''}" for n in range(1 + replicas) for letter in letters]
+        password = PASSWORD_PREFIX + secrets.token_hex(16)
+        self.nodes: list[Any] = []
+
+        def start(name: str) -> None:
+            self.nodes.append(self.node_class(engine, name, password, options or {}))
+
+        try:
+            with ThreadPoolExecutor(len(names)) as pool:
+                list(pool.map(start, names))
+            self.nodes.sort(key=lambda node: names.index(node.name))
+            self._form(primaries)
+        except BaseException:
+            self.stop()
+            raise
+
+    def __getitem__(self, name: str) -> Any:
+        for node in self.nodes:
+            if node.name == name:
+                return node
+        raise LabError(f"There is no node {name!r}. They are {[n.name for n in self.nodes]}.")
+
+    def client(self, **options: Any) -> redis.RedisCluster:
+        """A plain `redis.RedisCluster`."""
+        return redis.RedisCluster(**self._living()[0].login(options))
+
+    def async_client(self, **options: Any) -> redis.asyncio.RedisCluster:
+        return redis.asyncio.RedisCluster(**self._living()[0].login(options))
+
+    def ranges(self) -> list[tuple[int, int, Any]]:
+        """Each run of slots as its first, its last, and its primary."""
+        by_id = {node.id: node for node in self.nodes}
+        return [(first, last, by_id[owner]) for first, last, owner in _slots(self._living()[0])]
+
+    @property
+    def primaries(self) -> list[Any]:
+        owners = [owner for _, _, owner in self.ranges()]
+        return [node for node in self.nodes if node in owners]
+
+    def owner(self, channel: str) -> Any:
+        """The primary that serves this channel's, or key's, slot."""
+        slot = key_slot(channel.encode())
+        return next(node for first, last, node in self.ranges() if first <= slot <= last)
+
+    def move_slot(self, channel: str, to: Node | None = None) -> Any:
+        """Give a channel's slot, with its keys, to another primary, which is returned."""
+        slot, source, primaries = key_slot(channel.encode()), self.owner(channel), self.primaries
+        target = to or primaries[(primaries.index(source) + 1) % len(primaries)]
+        if target is source or target not in primaries or not (source.running and target.running):
+            raise LabError(f"Slot {slot} is on {source.name}. Name another running primary.")
+        target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)
+        source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id)
+        with source.client() as client:
+            login = ("AUTH2", target.username, target.password)
+            while keys := client.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 100):
+                client.execute_command(
+                    "MIGRATE", target.host, target.port, "", 0, 10_000, *login, "KEYS", *keys
+                )
+        for node in (target, source):
+            node.call("CLUSTER", "SETSLOT", slot, "NODE", target.id)
+        self._wait("agree on the move", lambda: self.owner(channel) is target and self._agree())
+        return target
+
+    def kill(self, node: Node) -> Any:
+        """Crash a node. If it has a replica, promote that at once, and return it."""
+        heirs = [
+            each
+            for each in self._living()
+            if each.fields("INFO", "replication").get("master_port") == str(node.port)
+        ]
+        node.kill()
+        if not heirs:
+            return None
+        heirs[0].call("CLUSTER", "FAILOVER", "FORCE")
+        self._wait("elect a primary", lambda: heirs[0] in self.primaries and self._agree())
+        return heirs[0]
+
+    def stop(self) -> None:
+        for node in self.nodes:
+            if not node.stopped:
+                node.kill()
+            node.stop()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def __repr__(self) -> str:
+        if not any(node.running for node in self.nodes):
+            return "<a stopped cluster>"
+        lines, ranges = [], self.ranges()
+        for node in self.nodes:
+            slots = ", ".join(f"{first}-{last}" for first, last, owner in ranges if owner is node)
+            role = "down" if not node.running else f"slots {slots}" if slots else "replica"
+            lines.append(f"{node.name:3}{node.host}:{node.port}  {role}")
+        return "\n".join(lines)
+
+    def _form(self, primaries: int) -> None:
+        for index, node in enumerate(self.nodes):
+            node.call("CLUSTER", "SET-CONFIG-EPOCH", index + 1)
+            if index < primaries:
+                first, after = (round(SLOTS * edge / primaries) for edge in (index, index + 1))
+                node.call("CLUSTER", "ADDSLOTSRANGE", first, after - 1)
+            for other in self.nodes[:index]:
+                node.call("CLUSTER", "MEET", other.host, other.port, other.bus_port)
+        self._wait("meet", lambda: all(map(self._knows_everyone, self.nodes)))
+        replicas = self.nodes[primaries:]
+        for node in replicas:
+            node.call("CLUSTER", "REPLICATE", self[node.name[0]].id)
+
+        def is_up(node: Node) -> bool:
+            return (
+                node.fields("CLUSTER", "INFO")["cluster_state"] == "ok"
+                and node.fields("INFO", "replication").get("master_link_status", "up") == "up"
+                and node.call("CLUSTER", "NODES").count("slave ") == len(replicas)
+            )
+
+        self._wait("come up", lambda: all(map(is_up, self.nodes)) and self._agree())
+        self._wait("list its replicas", lambda: all(map(self._lists_everyone, self.nodes)))
+        for node in self.nodes:
+            node.call("CONFIG", "SET", "cluster-ping-interval", 500)  # gossip less from now on
+
+    def _knows_everyone(self, node: Node) -> bool:
+        table = node.call("CLUSTER", "NODES")
+        return all(other.id in table for other in self.nodes) and "handshake" not in table
+
+    def _lists_everyone(self, node: Node) -> bool:
+        return sum(len(row) - 2 for row in node.call("CLUSTER", "SLOTS")) == len(self.nodes)
+
+    def _agree(self) -> bool:
+        first, *others = map(_slots, self._living())
+        return all(other == first for other in others)
+
+    def _living(self) -> list[Node]:
+        if living := [node for node in self.nodes if node.running]:
+            return living
+        raise LabError("This cluster has stopped. Run the cell that starts it again.")
+
+    def _wait(self, goal: str, condition: Any) -> None:
+        if not eventually(condition, 3 * PATIENCE):
+            raise LabError(f"The cluster did not {goal}.\n\n{self._living()[0].logs()[-2000:]}")
+
+
+def _slots(node: Node) -> list[tuple[int, int, str]]:
+    return sorted((row[0], row[1], row[2][2]) for row in node.call("CLUSTER", "SLOTS"))

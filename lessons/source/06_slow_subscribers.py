@@ -1,0 +1,419 @@
+# %% [markdown]
+"""
+# 06. Slow subscribers: why does my subscriber drop by itself?
+
+Whenever the catalog sends out new product photos, the dashboard misses most of them. Its log shows no error. The network is fine, and the server is nearly idle.
+
+Here it is happening. The dashboard subscribes and is then too busy to read. The catalog publishes photos of 64 KiB for as long as `PUBLISH` says that someone is listening.
+"""
+
+# %% tags=["varying"]
+import lab
+
+server = lab.server()
+r = server.client()
+photo = b"x" * 65536
+
+dashboard = server.client(client_name="dashboard").pubsub()
+dashboard.subscribe("photos")
+dashboard.get_message(timeout=5)
+
+counted = 0
+while counted < 2000 and r.publish("photos", b"%04d" % counted + photo):
+    counted += 1
+print(f"PUBLISH returned 1 for {counted} photos, and then 0.")
+
+# %% tags=["claim"]
+assert 500 < counted < 2000
+
+# %% [markdown] tags=["predict"]
+"""
+Now the dashboard has time to read. The server counted hundreds of deliveries. How many arrive, and what exception does the dashboard get?
+"""
+
+# %% tags=["varying"]
+arrived, others = [], []
+with dashboard:
+    while message := dashboard.get_message(timeout=1):
+        if message["type"] == "message":
+            arrived.append(int(message["data"][:4]))
+        else:
+            others.append(message["type"])
+
+print("Besides photos, it read:", others)
+lab.show.timeline(range(counted), {"dashboard": arrived}, {counted: "disconnected"})
+
+# %% [markdown] tags=["answer"]
+"""
+A small part, and no exception. The server hung up, and threw away what it was holding. The photos that arrived are those that the operating system had taken already. redis-py then reconnected without a word, and the only trace is a second `subscribe` confirmation.
+"""
+
+# %% tags=["claim"]
+assert len(arrived) < counted / 2 and others == ["subscribe"]
+
+# %% [markdown]
+"""
+## The leaky bucket
+
+A publisher never waits for a subscriber. What a subscriber has not read piles up on the server, in that client's **output buffer**. To protect itself, the server limits the buffer, and it keeps a record when it enforces that.
+"""
+
+# %%
+limits = r.config_get("client-output-buffer-limit")  # CONFIG GET client-output-buffer-limit
+print("pubsub" + limits["client-output-buffer-limit"].partition("pubsub")[2])
+print(r.info("stats")["client_output_buffer_limit_disconnections"])  # INFO stats
+
+line = next(line for line in server.logs().splitlines() if "output buffer limits" in line)
+print("Client id=...", line[line.index("scheduled") :])
+
+# %% [markdown]
+"""
+The three numbers are a **hard limit** of 32 MiB, at which the client is dropped at once, and a **soft limit** of 8 MiB, at which it is dropped if it stays there for 60 seconds.
+
+This bucket is smaller, so that you can watch it fill: 8 MiB hard, and 2 MiB for 3 seconds. The speeds are in MB a second. `omem` is the server's name for the buffer's size. Press **Run again** and move the sliders. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
+"""
+
+# %% tags=["varying"]
+bucket = lab.show.bucket(publish=12, read=4)
+bucket
+
+# %% tags=["claim"]
+assert bucket.dropped and bucket.peak > 1024 * 1024
+
+# %% [markdown]
+"""
+The flat start is the operating system's own buffers filling. By the time `omem` leaves zero, the subscriber is already megabytes behind.
+
+## Finding the culprit
+
+`CLIENT LIST` describes every connection. Give yours names, with `client_name=` or `CLIENT SETNAME`, or you will have only an address to go by. Here the search service is far behind. It has checked its connection with a `PING`, and reads now and then.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+Two popular tips: to find subscribers, search the list for `cmd=subscribe`; and to find a slow one, look for a large `idle`. Would either find this client?
+"""
+
+# %% tags=["varying"]
+r.client_kill_filter(_type="pubsub")  # start clean
+search = server.client(client_name="search").pubsub()
+search.subscribe("photos")
+search.ping()
+lab.wait_until(lambda: [c for c in r.client_list(_type="pubsub") if c["cmd"] == "ping"])
+
+for _ in range(200):
+    r.publish("photos", photo)
+search.get_message(timeout=5)
+
+(culprit,) = r.client_list(_type="pubsub")  # CLIENT LIST TYPE pubsub
+{
+    f: culprit[f]
+    for f in ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem", "obl", "oll"]
+}
+
+# %% [markdown] tags=["answer"]
+"""
+Neither. `cmd` is only the last command, here `ping`. And `idle` goes back to 0 whenever the server manages to write to the client, so it exposes only a reader that has stopped altogether. Ask for `TYPE pubsub`, and read `omem`.
+"""
+
+# %% tags=["claim"]
+assert culprit["cmd"] == "ping" and "P" in culprit["flags"] and int(culprit["omem"]) > 0
+
+# %% [markdown]
+"""
+| Field | Means |
+|---|---|
+| `flags` | has `P` for a subscriber |
+| `sub`, `psub` | its numbers of channels and patterns |
+| `omem` | the bytes waiting for it |
+| `obl`, `oll` | the bytes in its small fixed buffer, and the number of blocks queued behind that |
+
+Once you know who it is, you can free the memory at once. It will reconnect, so this buys time and no more.
+"""
+
+# %%
+r.client_kill_filter(_id=culprit["id"])  # CLIENT KILL ID <id>
+
+# %% [markdown]
+"""
+### Exercise 1: `slow_subscribers`
+
+Return the names of the subscribers whose output buffer holds more than `threshold` bytes, worst first. *About four lines.*
+"""
+
+
+# %% tags=["stub"]
+def slow_subscribers(client, threshold):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def slow_subscribers(client, threshold):
+    behind = [each for each in client.client_list(_type="pubsub") if int(each["omem"]) > threshold]
+    behind.sort(key=lambda each: int(each["omem"]), reverse=True)
+    return [each["name"] for each in behind]
+
+
+# %% [markdown] tags=["why"]
+"""
+The server knows which clients are subscribers, whatever they hold and whatever they last said, so let it filter. The fields are strings, and as strings `"3000000"` is greater than `"10000000"`. Run this from your monitoring with a threshold well under the soft limit, and you hear of trouble before the disconnect.
+"""
+
+# %% [markdown]
+"""
+## Going further
+
+### Changing the limit
+
+| Where | How |
+|---|---|
+| A running server | `CONFIG SET client-output-buffer-limit "pubsub 64mb 16mb 60"`, all in one argument. It lasts until a restart. |
+| The configuration file | The same line, without `CONFIG SET` and the quotes. |
+| A managed service | `CONFIG` is usually forbidden. Look for the same setting among the service's parameters. |
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+You have edited the file. Does `CONFIG RELOAD` apply it? And is `64m` the same as `64mb`?
+"""
+
+# %%
+admin = server.console(name="admin")
+reload = admin.send("CONFIG RELOAD")
+admin.send('CONFIG SET client-output-buffer-limit "pubsub 64mb 64m 60"')
+limits = admin.send("CONFIG GET client-output-buffer-limit")
+admin
+
+# %% [markdown] tags=["answer"]
+"""
+There is no such command: the file is read only at start-up, so use `CONFIG SET` as well. And `64m` is 64,000,000 bytes, while `64mb` is 67,108,864.
+"""
+
+# %% tags=["claim"]
+assert "unknown subcommand" in str(reload) and "pubsub 67108864 64000000 60" in str(limits)
+
+# %% [markdown]
+"""
+### Why not turn it off?
+
+`0 0 0` means no limit, and forums recommend it. This server is also the shop's cache. It may use 20 MB, and when that is full it **evicts** keys, the least recently used first.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+Pub/Sub stores nothing, so can one stalled subscriber hurt 1,000 cached prices?
+"""
+
+# %% tags=["varying"]
+settings = {"maxmemory": "20mb", "maxmemory-policy": "allkeys-lru"}
+with lab.server(name="cache", config=settings) as shared, shared.client() as cache:
+    cache.config_set("client-output-buffer-limit", "pubsub 0 0 0")
+    cache.mset({f"price:{number}": 450 for number in range(1000)})
+
+    with cache.pubsub() as stalled:
+        stalled.subscribe("photos")
+        stalled.get_message(timeout=5)
+        for _ in range(640):  # 40 MiB
+            cache.publish("photos", photo)
+        left = cache.dbsize()
+
+print(f"{left} of 1000 prices are left.")
+
+# %% [markdown] tags=["answer"]
+"""
+It wipes them out. Output buffers count towards the server's memory, and eviction can free only keys. The limit sacrifices one client to save everyone else.
+"""
+
+# %% tags=["claim"]
+assert left < 100
+
+# %% [markdown]
+"""
+A larger limit is right for a burst that ends. If the reader is slower on average, it only postpones the drop: 1 MB a second too slow fills 256 MB in about four minutes. Where Pub/Sub is heavy, give it a server of its own, with no keys to lose.
+
+**A trap in Valkey 9.1.0.** By default it sends payloads of 16 KiB and more without copying them, and they escape the limit. This lab's servers set `min-string-size-avoid-copy-reply 0` to prevent that; Redis has no such fault or setting. Here is Valkey with its default back, a limit of 4 MiB, and 25 MiB unread.
+"""
+
+# %%
+settings = {"min-string-size-avoid-copy-reply": 16384}
+with lab.server("valkey", name="trap", config=settings) as trap, trap.client() as client:
+    client.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
+    with client.pubsub() as stalled:
+        stalled.subscribe("photos")
+        stalled.get_message(timeout=5)
+        still_counted = all(client.publish("photos", photo) for _ in range(400))
+
+print("Still connected:", still_counted)
+
+# %% tags=["claim"]
+assert still_counted
+
+# %% [markdown]
+"""
+### Three real remedies
+
+This experiment sends a burst of 300 messages to a subscriber, with the limit at 4 MiB. It reports how many of them `PUBLISH` could not deliver, and the largest `omem`. It measures staying connected, not getting the work done.
+"""
+
+# %%
+import time
+
+
+def burst(handler, payload):
+    r.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
+    with server.client() as client, client.pubsub() as pubsub:
+        pubsub.subscribe(burst=handler)
+        pubsub.get_message(timeout=5)
+        thread = pubsub.run_in_thread(sleep_time=0.05, daemon=True)
+        unheard = peak = 0
+        for _ in range(300):
+            unheard += r.publish("burst", payload) == 0
+            peak = max([peak, *(int(each["omem"]) for each in r.client_list(_type="pubsub"))])
+            time.sleep(0.004)
+        thread.stop()
+    return unheard, peak / 1e6
+
+
+# %% [markdown]
+"""
+The slow handler takes 50 ms over each photo. You can **read faster**, with less work in the handler or a reader nearer to the server. You can have the handler only **queue** the work, for other threads to do. Or you can store the photo under a key and publish only its name, a **reference**.
+"""
+
+# %% tags=["varying"]
+import collections
+
+inbox = collections.deque(maxlen=50)  # when it is full, the oldest falls out
+results = {
+    "slow handler": burst(lambda message: time.sleep(0.05), photo),
+    "fast handler": burst(lambda message: None, photo),
+    "bounded queue": burst(inbox.append, photo),
+    "slow, by reference": burst(lambda message: time.sleep(0.05), "photo:17"),
+}
+lab.show.bars(
+    {
+        "Published to nobody": {name: result[0] for name, result in results.items()},
+        "Peak omem, MB": {name: result[1] for name, result in results.items()},
+    }
+)
+
+# %% tags=["claim"]
+assert [unheard > 0 for unheard, _ in results.values()] == [True, False, False, False]
+
+# %% [markdown]
+"""
+All three stay connected, but only the first has finished the work. The queue holds the newest 50 photos and has dropped 250: it lets you choose what to lose, and count it. The reader of references has lost nothing and is still far behind, but its backlog is a thousand times smaller, and the photo is held once for all subscribers. For really large things, store them outside the server and publish a URL.
+
+### Exercise 2: `publish_by_reference`
+
+Store `payload` under a new key that expires after `ttl` seconds, and publish the key's name on `channel`. `uuid.uuid4()` makes a unique name, and `set` takes `ex=`. The check looks at the server after each command, as a quick subscriber or a crash would find it. *Three lines.*
+"""
+
+# %% tags=["stub"]
+import uuid
+
+
+def publish_by_reference(client, channel, payload, ttl):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+import uuid
+
+
+def publish_by_reference(client, channel, payload, ttl):
+    key = f"payload:{uuid.uuid4()}"
+    client.set(key, payload, ex=ttl)
+    client.publish(channel, key)
+
+
+# %% [markdown] tags=["why"]
+"""
+The key is stored before anyone hears of it, and gets its expiry in the same command. It has to expire, because no subscriber can know that it is the last and may delete it. Choose `ttl` for your slowest reader, and have readers cope with a key that has gone.
+"""
+
+# %% [markdown]
+"""
+### Exercise 3: `drain`
+
+Write a reader that survives a burst. `pubsub` is subscribed to `frames` and `shutdown`. `handle(payload)` is slow, and may be stuck for a while. *About twenty lines.*
+
+- Have one worker thread call `handle` for each payload from `frames`, in order, while you never stop reading.
+- Let `capacity` payloads wait, besides the one being handled. When there is no room, drop the **oldest**.
+- After a message on `shutdown`, let the worker finish, and return the number that you dropped.
+
+`queue.Queue(capacity)` is safe between threads. Its `put` and `get` wait, while `put_nowait` and `get_nowait` raise `queue.Full` and `queue.Empty` instead. `threading.Thread(target=...)` makes a worker: `start()` it, put a marker such as `None` in the queue to end it, and `join()` to wait for it. Channels arrive as bytes.
+"""
+
+# %% tags=["stub"]
+import queue
+import threading
+
+
+def drain(pubsub, handle, capacity):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+import contextlib
+import queue
+import threading
+
+
+def drain(pubsub, handle, capacity):
+    inbox, dropped = queue.Queue(capacity), 0
+
+    def work():
+        for payload in iter(inbox.get, None):
+            handle(payload)
+
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    for message in pubsub.listen():
+        if message["type"] != "message":
+            continue
+        if message["channel"] == b"shutdown":
+            break
+        if inbox.full():
+            with contextlib.suppress(queue.Empty):  # the worker may have just made room
+                inbox.get_nowait()
+                dropped += 1
+        inbox.put(message["data"])
+    inbox.put(None)
+    worker.join()
+    return dropped
+
+
+# %% [markdown] tags=["why"]
+"""
+The reading loop does nothing that can take long: only it adds to the queue, so once it has made room, `put` cannot wait. The bound keeps the overflow out of your own memory, and the count turns a silent loss into a number that you can alert on. At work, wrap `handle` in a `try`, so that one bad payload does not end the worker. If nothing may be dropped, no queue is large enough, and you need a Stream.
+"""
+
+# %% [markdown]
+"""
+## Recap
+
+- Unread messages wait in the subscriber's output buffer. Past the limit, the server hangs up and discards them.
+- The client may never tell you. Watch `omem`, and `client_output_buffer_limit_disconnections`.
+- With no limit, one subscriber can evict your keys.
+- Keep the reading loop short, bound your own queue, and publish large things by reference.
+
+**Questions**
+
+1. A subscriber holds 10 MiB for 30 seconds, under the default limits. Is it dropped?
+2. Does a slow subscriber slow down the publisher, or its neighbours?
+3. You double the limit, and the drops come half as often. What does that tell you?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. No. It is under the hard limit, and has not been over the soft one for 60 seconds.
+2. Not directly: each has its own buffer. It harms them only by using up the server's memory.
+3. The reader is too slow on average, not just in bursts, and no limit will be enough.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** A dashboard needs only the latest price of each tea. Change `drain` so that a new price replaces the waiting one for the same tea. What bounds its memory now?
+
+Next: [07. Competing consumers](07_competing_consumers.ipynb).
+"""
