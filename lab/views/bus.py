@@ -18,7 +18,9 @@ class BusPicture(Picture):
         self.nodes = len(cluster.nodes)
         self.copies: dict[str, float] = {}
         owner = cluster.owner(channel)
-        shards = sorted({node.name[0] for node in cluster.nodes}, key=lambda s: s != owner.name[0])
+        shards = sorted(
+            {node.name[0] for node in cluster.nodes}, key=lambda s: (s != owner.name[0], s)
+        )
         places = {
             node.name: (shards.index(node.name[0]), -int(node.name[1:] or 0))
             for node in cluster.nodes
@@ -40,7 +42,7 @@ class BusPicture(Picture):
                         "shrinkB": 27 if x else 17,
                     }
                     arrow["connectionstyle"] = f"arc3,rad={bend}"
-                    axes.annotate("", (x, y), places[owner.name], arrowprops=arrow)
+                    axes.annotate("", (x, y), places[owner.name], arrowprops=arrow, zorder=1)
                 role = "replica" if y else "primary"
                 count = (
                     f"{bus.MESSAGES} published" if node is owner else f"{received[node.name]} in"

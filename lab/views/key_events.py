@@ -13,7 +13,7 @@ from lab.views.server import NotebookServer
 _FLAGS = {
     "K": "keyspace channels",
     "E": "keyevent channels",
-    "g": "generic: DEL, EXPIRE",
+    "g": "DEL, EXPIRE",
     "$": "strings",
     "l": "lists",
     "h": "hashes",

@@ -50,6 +50,7 @@ r.config_set("notify-keyspace-events", "KEA")
 r.set("price:tea", 480)
 
 feed.catch_up()
+feed.close()
 feed
 
 # %% tags=["claim"]
