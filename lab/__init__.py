@@ -2,6 +2,7 @@
 
 from lab import show
 from lab.api import (
+    chat,
     check,
     claim,
     cluster,
@@ -20,6 +21,7 @@ from lab.errors import Crash, LabError
 __all__ = [
     "Crash",
     "LabError",
+    "chat",
     "check",
     "claim",
     "cluster",

@@ -14,6 +14,7 @@ from lab.servers.config import Options
 from lab.servers.docker_engine import NoEngine
 from lab.servers.plan import Plan, Site
 from lab.servers.postgres import Postgres
+from lab.views.chat import Chat
 from lab.views.feedback import Hints, Progress, Solution, VerdictView
 from lab.views.network import show_ways_round_docker
 from lab.views.pane import Pane
@@ -78,6 +79,14 @@ def relay(server: NotebookServer, name: str = "relay") -> Relay:
     >>> link.client().publish("news", "sent twice")
     """
     return server.named.replace(("relay", name), lambda: Relay(server), Relay.close)
+
+
+def chat(server: NotebookServer, worker: Any, name: str = "chat") -> Chat:
+    """Start two WebSocket workers that run your code. It replaces the chat of the same name.
+
+    >>> window = lab.chat(server, bridge).join("ana", worker="A")
+    """
+    return server.named.replace(("chat", name), lambda: Chat(server, worker), Chat.close)
 
 
 def watch(

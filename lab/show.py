@@ -3,7 +3,8 @@
 from collections.abc import Callable, Hashable, Iterable, Mapping
 from typing import Any
 
-from lab import api
+from lab import api, settings
+from lab.errors import LabError
 from lab.probes import bucket as bucket_probe
 from lab.probes.console import Reply
 from lab.probes.recorder import Recorder
@@ -11,11 +12,12 @@ from lab.probes.timeline import Timeline
 from lab.servers.cluster import Cluster
 from lab.servers.server import Server
 from lab.views import bus as bus_views
-from lab.views import charts, diagrams, network
+from lab.views import charts, diagrams, grids, network
 from lab.views.anatomy import Anatomy
 from lab.views.base import LiveView, SideBySide, View
 from lab.views.bucket import BucketView
 from lab.views.explore import Explorer
+from lab.views.feedback import Solution
 from lab.views.key_events import KeyEvents
 from lab.views.picture import Picture
 from lab.views.playground import PatternPlayground
@@ -80,7 +82,7 @@ def explore(function: Callable[..., View], **choices: list[Any]) -> Explorer:
 
 def slots(cluster: Cluster, names: str) -> Explorer:
     """Type names, with spaces between them, and see their slots and nodes."""
-    return Explorer(lambda channels=names: bus_views.slots(cluster, channels.split()), {})
+    return Explorer(lambda channels: bus_views.slots(cluster, channels.split()), {}, channels=names)
 
 
 def bus(cluster: Cluster, channel: str) -> bus_views.BusPicture:
@@ -105,3 +107,27 @@ def bucket(publish: float, read: float) -> BucketView:
 def key_events(flags: str) -> KeyEvents:
     """Try the flags of notify-keyspace-events, on a server of its own."""
     return KeyEvents(api.server(name="key events"), flags)
+
+
+def permissions(commands: list[str], **users: str) -> Explorer:
+    """Edit each user's ACL rules, on a server of their own, and see what they allow."""
+    server = api.server(name="permissions")
+    return Explorer(lambda **rules: grids.permissions(server, rules, commands), {}, **users)
+
+
+def freshness(truth: object, copies: Mapping[str, object]) -> View:
+    """A tile for each copy of a value, fresh or stale."""
+    return grids.freshness(truth, copies)
+
+
+def choices(objections: Mapping[str, list[str]]) -> View:
+    """Pick the first option that nothing speaks against."""
+    return grids.choices(objections)
+
+
+def recipe(name: str) -> Solution:
+    """A module to take to work. It needs redis-py alone."""
+    known = {path.stem: path for path in sorted(settings.RECIPES.glob("*.py"))}
+    if name not in known:
+        raise LabError(f"There is no recipe {name!r}. They are: {', '.join(known)}.")
+    return Solution(known[name].read_text(encoding="utf-8").strip(), f"Save this as `{name}.py`.")

@@ -44,3 +44,19 @@ def test_a_learner_talks_between_consoles_and_passes_an_exercise():
         page.locator(".jp-Dialog button", has_text="Shut Down").click()
         process.wait(60)
         assert eventually(lambda: not alive(family)), alive(family)
+
+
+@pytest.mark.long
+def test_a_message_crosses_from_one_chat_worker_to_the_other():
+    chromium()
+    with jupyterlab() as (_, link), pages() as new_page:
+        (page := new_page()).goto(link)
+        notebook = Notebook(page)
+        notebook.open("13_chat_capstone")
+        notebook.run_all()
+        expect(notebook.errors()).to_have_count(0)
+        expect(notebook.console("Cy")).to_contain_text("on worker A")
+        expect(notebook.console("Di")).to_contain_text("on worker B")
+        notebook.type("Cy", "<img src=x> olá")
+        expect(notebook.console("Di")).to_contain_text("Cy: <img src=x> olá")
+        expect(notebook.console("Di").locator("img")).to_have_count(0)

@@ -67,6 +67,6 @@ def test_a_lesson_has_the_parts_and_links_that_it_should(lesson):
     assert not any(cell.get("outputs") for cell in cells) and "solution" not in tags
     assert "widget-view" not in json.dumps(outline.cells(settings.SOLUTIONS, lesson))
     if 1 <= int(lesson[:2]) <= 13:
-        assert tags.count("answer") > tags.count("predict") >= 2 and tags.count("stub") == 3
+        assert tags.count("answer") > tags.count("predict") >= 2 and tags.count("stub") >= 3
     links = re.findall(r"\]\((\w+)\.ipynb\)", "".join(map(outline.text, cells)))
     assert links and set(links) <= set(outline.lessons())

@@ -185,7 +185,7 @@ def test_without_an_engine_the_lesson_stops_and_leaves_the_total(no_engine):
 
 
 def test_without_an_engine_the_build_keeps_the_stored_solution(no_engine, tmp_path):
-    for folder in ("lessons", "solutions"):
+    for folder in ("lessons", "solutions", "recipes"):
         shutil.copytree(ROOT / folder, tmp_path / folder)
     assert "Kept" in build.build(tmp_path, LESSON)
     solution = f"solutions/{LESSON}.ipynb"

@@ -29,7 +29,10 @@ def each(kind):
 
 def source(name, tag):
     folder = settings.LESSONS if tag == "stub" else settings.SOLUTIONS
-    return outline.part(folder, CATALOG[name].lesson, tag, name)
+    lesson = CATALOG[name].lesson
+    names = [each for each in CATALOG if CATALOG[each].lesson == lesson]
+    needed = names[: names.index(name) + 1] if name == "ChatWorker" else [name]
+    return "\n".join(outline.part(folder, lesson, tag, each) for each in needed)
 
 
 @pytest.mark.parametrize("name", CATALOG)
@@ -54,6 +57,7 @@ def test_another_right_answer_passes(name, answer):
     assert verdict.status == "passed", verdict
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("name", "answer"), each(Wrong))
 def test_a_mistake_gets_feedback_about_that_mistake(name, answer):
     verdict = lab.check(define(answer.source(source(name, "solution")), name))

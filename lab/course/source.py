@@ -5,6 +5,7 @@ docs/writing-a-lesson.md describes the tags.
 
 import ast
 import hashlib
+import re
 import textwrap
 from collections import Counter
 from collections.abc import Iterator
@@ -29,6 +30,9 @@ _CLAIM = "# Folded: assertions that prove what you have just read.\nwith lab.cla
 
 def notebook(source: Path, *, solved: bool) -> NotebookNode:
     written = jupytext.read(source, fmt="py:percent").cells
+    for cell in written:
+        if included := re.fullmatch(r"# include (recipes/\w+\.py)", cell.source.strip()):
+            cell.source = (source.parents[2] / included[1]).read_text(encoding="utf-8")
     _validate(source.stem, written)
     cells = list(_cells(source.stem, written, solved))
     if solved:

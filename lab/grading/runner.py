@@ -1,8 +1,8 @@
 """Runs a learner's code in threads that can be stopped, whatever that code does.
 
 The check stays on the calling thread, so it can publish or cut a link while the answer runs. To
-stop the answer, an exception is raised inside its threads and its connections are then broken,
-which wakes a thread that is blocked in a read.
+stop the answer, its connections are broken, which wakes a thread that is blocked in a read, and an
+exception is then raised inside its threads.
 """
 
 import asyncio
@@ -37,6 +37,9 @@ class Runner:
         self._own: set[threading.Thread] = set()
         self._loop: asyncio.AbstractEventLoop | None = None
         self._stopping = False
+        # Answers and libraries would log every fault that the check injects.
+        self._logging_level = logging.root.manager.disable
+        logging.disable()
         # Python does not record which thread started which, so starts are watched until `stop`.
         self._plain_start = plain_start = threading.Thread.start
 
@@ -75,15 +78,12 @@ class Runner:
     def stop(self, break_connections: Callable[[], object]) -> str:
         """End every thread. Return a remark on any that the answer left behind."""
         self._stopping = True
-        quiet = logging.root.manager.disable
-        logging.disable()  # libraries would report their threads' sudden end
         try:
             if self._loop:
                 with contextlib.suppress(RuntimeError):  # the answer may have closed it
                     self._loop.call_soon_threadsafe(self._finished.set)
             eventually(lambda: not self._busy(), _GRACE)
             strays = set(self._busy()) - self._own
-            self._interrupt()
             break_connections()
             for _ in range(8):
                 if eventually(lambda: not self._busy(), _GRACE):
@@ -96,7 +96,7 @@ class Runner:
                 "If the notebook turns slow, restart the kernel."
             )
         finally:
-            logging.disable(quiet)
+            logging.disable(self._logging_level)
             threading.Thread.start = self._plain_start  # type: ignore[method-assign]
 
     def _spawn(self, target: Callable[[], object]) -> None:

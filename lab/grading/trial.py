@@ -50,7 +50,8 @@ class Trial:
     def __init__(self, answer: Callable[..., Any], server: Server) -> None:
         self.answer = answer
         self.server = server
-        self.is_async = inspect.iscoroutinefunction(answer)
+        parts = [getattr(answer, name) for name in dir(answer) if name[0] != "_"]
+        self.is_async = any(map(inspect.iscoroutinefunction, [answer, *parts]))
         self._cleanup = contextlib.ExitStack()
         self.admin: Any = self._cleanup.enter_context(server.client(protocol=2))
         self._breakers: list[Callable[[], object]] = []
@@ -83,10 +84,12 @@ class Trial:
         self._timeline = Timeline(rows={row: [] for row in rows}, stale={row: [] for row in rows})
         return self._timeline
 
-    def client(self, relay: Relay | None = None, **options: Any) -> Any:
-        """A client for the answer. It makes no retries, so a fault placed once is felt once."""
-        library: Any = redis.asyncio if self.is_async else redis
-        return self.hand_out(library.Redis.from_url((relay or self.relay()).url, **options))
+    def client(self, relay: Relay | None = None, retries: bool = False, **options: Any) -> Any:
+        """A client for the answer. Without `retries`, a fault placed once is felt once."""
+        kind: Any = redis.asyncio.Redis if self.is_async else redis.Redis
+        relay = relay or self.relay()
+        made = kind(**relay.login(options)) if retries else kind.from_url(relay.url, **options)
+        return self.hand_out(made)
 
     def hand_out(self, thing: Any) -> Any:
         """Keep a client or connection alive to the end: redis-py closes one that is dropped."""
@@ -111,8 +114,17 @@ class Trial:
     def call(self, *args: Any, limit: float = LIMIT, may_raise: Excused = ()) -> Any:
         return self.finish(self.start(*args), limit, may_raise)
 
-    def start(self, *args: Any) -> futures.Future[Any]:
-        """Begin a call of the answer. Once it is done, `took` and `cpu` hold its seconds."""
+    def invoke(self, method: Callable[..., Any], *args: Any) -> Any:
+        """Call a method of the answer."""
+        return self.finish(self.start(*args, of=method))
+
+    def blame(self, error: Exception) -> None:
+        """Note an exception that the answer raised outside any call."""
+        self._runner.thread_errors.append(error)
+
+    def start(self, *args: Any, of: Callable[..., Any] | None = None) -> futures.Future[Any]:
+        """Begin a call of the answer, or `of` a method. `took` and `cpu` will hold its seconds."""
+        function = of or self.answer
 
         @contextlib.contextmanager
         def timed() -> Iterator[None]:
@@ -122,11 +134,12 @@ class Trial:
 
         def call() -> Any:
             with timed():
-                return self.answer(*args)
+                return function(*args)
 
         async def call_async() -> Any:
             with timed():
-                return await self.answer(*args)
+                result = function(*args)
+                return await result if inspect.isawaitable(result) else result
 
         return self._runner.start(call_async if self.is_async else call, on_loop=self.is_async)
 
@@ -153,12 +166,15 @@ class Trial:
         self, call: futures.Future[Any], condition: Callable[[], object], limit: float = LIMIT
     ) -> bool:
         """Whether `condition` comes true while a call that should go on running does so."""
-        met = eventually(lambda: call.done() or self._objection.done() or condition(), limit)
+        errors = self._runner.thread_errors
+        met = eventually(
+            lambda: call.done() or self._objection.done() or errors or condition(), limit
+        )
         if call.done() or self._objection.done():
             self.finish(call)
             happened = f"It returned {brief(call.result())}."
             self.wrong("ended early", "It runs until it is told to stop.", happened, self._advice)
-        for error in self._runner.thread_errors:
+        for error in errors:
             self._crash(error, "A thread or task of your code raised an exception")
         return met
 

@@ -11,11 +11,13 @@ from lab.views.base import LiveView, View
 class Explorer(LiveView):
     """A list of choices becomes buttons or a slider. Any other text parameter becomes a field."""
 
-    def __init__(self, function: Callable[..., View], choices: Mapping[str, list[Any]]) -> None:
+    def __init__(
+        self, function: Callable[..., View], choices: Mapping[str, list[Any]], **first: Any
+    ) -> None:
         self._function, self._choices = function, choices
         parameters = inspect.signature(function).parameters.values()
-        self._values = {each.name: each.default for each in parameters}
-        self.result = function()
+        self._values = first or {each.name: each.default for each in parameters}
+        self.result = function(**self._values)
 
     def __repr__(self) -> str:
         return repr(self.result)

@@ -14,6 +14,7 @@ const PAGE = `
 
 function render({ model, el }) {
   el.classList.add("pubsub-console");
+  el.classList.toggle("chat", model.get("chat"));
   el.dataset.name = model.get("title");
   el.dataset.lmSuppressShortcuts = "true"; // keep the notebook's shortcuts away from typing
   el.innerHTML = PAGE;
@@ -35,7 +36,7 @@ function render({ model, el }) {
     const { status, rows, closed } = model.get("screen");
     el.querySelector(".status").textContent = status;
     for (const control of el.querySelectorAll("button, .line")) control.disabled = closed;
-    line.placeholder = closed ? "closed" : "type a command";
+    line.placeholder = closed ? "closed" : model.get("chat") ? "say something" : "type a command";
     screen.replaceChildren(
       ...rows.map(([kind, text, bytes]) => {
         const row = document.createElement("pre");

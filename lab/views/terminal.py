@@ -13,4 +13,5 @@ class Terminal(anywidget.AnyWidget):
     _css = (_HERE / "terminal.css").read_text(encoding="utf-8")
 
     title = traitlets.Unicode().tag(sync=True)
+    chat = traitlets.Bool().tag(sync=True)  # a chat window has no use for the console's controls
     screen = traitlets.Dict().tag(sync=True)

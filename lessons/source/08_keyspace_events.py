@@ -326,5 +326,5 @@ Each key is written on exactly one primary, so the primaries cover everything on
 """
 **Challenge.** Build reminders that are on time and survive a restart: a sorted set of deadlines, a worker that sleeps until the first, and a message to wake it when an earlier one is added.
 
-Back to the [course map](00_start_here.ipynb).
+Next: [09. Reconnects](09_reconnects.ipynb).
 """

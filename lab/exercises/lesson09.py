@@ -1,0 +1,265 @@
+"""Lesson 09: noticing a gap, and recovering from it."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable
+from concurrent import futures
+
+import redis
+
+from lab.grading.exercise import Exercises
+from lab.grading.trial import LIMIT, Trial, brief
+from lab.probes.relay import Command
+from lab.waiting import PATIENCE, eventually
+
+exercises = Exercises("09_reconnects")
+
+
+@exercises.add(
+    "GapDetector",
+    "What is the one thing that you must remember about each publisher?",
+    "Keep a dict from each publisher to the highest number that you have seen from it. Never let "
+    "that go down.",
+    "`last = self.highest.get(publisher, number - 1)`. Store `max(last, number)`, and return "
+    "`max(0, number - last - 1)`.",
+)
+def gap_detector(trial: Trial) -> str:
+    detector, relay, timeline = trial.call(), trial.relay(), trial.timeline("you")
+    publisher, pane = trial.own(relay.client()), trial.watch("stock")
+    for name, number, fault, missed, mistake, think in (
+        ("eu", 41, "", 0, "joining is no gap", "The first number from a publisher sets the start."),
+        ("eu", 42, "", 0, "false gap", "Each number is one more than the last."),
+        ("us", 7, "", 0, "publishers mixed", "Each publisher counts by itself."),
+        ("eu", 45, "subscriber away", 2, "gap miscounted", "43 and 44 are missing: that is two."),
+        ("us", 8, "reply lost", 0, "duplicate miscounted", "A repeat misses nothing: return 0."),
+        ("eu", 42, "a late retry", 0, "duplicate miscounted", "An old number misses nothing."),
+        ("eu", 46, "", 0, "rewound", "An old number must not move your place back."),
+    ):
+        if fault:
+            timeline.fault(fault)
+        if fault == "reply lost":
+            relay.swallow_reply("PUBLISH")
+        numbers = range(number - missed, number + 1)
+        timeline.sent += [(name, each) for each in numbers if (name, each) not in timeline.sent]
+        before = pane.received
+        publisher.publish("stock", number)
+        pane.catch_up()
+        for message in pane.messages[before:]:
+            timeline.rows["you"].append((name, int(message.data)))
+            trial.given(f"You have been shown {timeline.rows['you']}, in that order.", think)
+            if (result := trial.invoke(detector.see, name, int(message.data))) != missed:
+                trial.wrong(
+                    mistake, f"{missed} for the last.", f"You returned {brief(result)}.", think
+                )
+    return f"You counted the gap, and no repeat fooled you: {timeline.tally('you')}."
+
+
+@exercises.add(
+    "wait_for_result",
+    "The job may finish just before you are subscribed. What tells you then, and when is it safe to "
+    "look?",
+    "Subscribe, wait for the confirmation, and only then `GET`. Look again when a message comes.",
+    "Inside `with client.pubsub() as pubsub:`, subscribe and loop to a deadline. Whenever "
+    "`get_message` gives anything, a confirmation or a message, `GET` the result, and return it if "
+    "it `is not None`.",
+)
+def wait_for_result(trial: Trial) -> str:
+    def subscribed() -> bool:
+        return bool(trial.admin.pubsub_channels() or trial.admin.pubsub_numpat())
+
+    for job, (value, moment, think) in enumerate(
+        (
+            (b"early", "before you are called", "The message has gone, but the result is stored."),
+            (
+                b"raced",
+                "while your SUBSCRIBE is on its way",
+                "Subscribe first, and look afterwards.",
+            ),
+            (
+                b"raced",
+                "after your first GET",
+                "`subscribe` only sends. Read the confirmation first.",
+            ),
+            (b"later", "while you wait", "Listen on `done:<job_id>`, then fetch the result."),
+            (b"", "while you wait, with an empty result", "An empty result is not a missing one."),
+        )
+    ):
+        _await_one(trial, str(job), value, moment, think, subscribed)
+
+    relay, looks = trial.relay(), list[Command]()
+    relay.before(None, looks.append)
+    trial.given("The job never finishes, and `timeout` is 0.6.", "Keep to one deadline.")
+    result = trial.call(trial.client(relay), "never", 0.6)
+    if result is not None or trial.took < 0.58:
+        happened = f"You returned {brief(result)} after {trial.took:.2f} s."
+        trial.wrong("gave up early", "`None`, after 0.6 s.", happened, "Go by the clock.")
+    if (count := sum(b"result:never" in command for command in looks)) > 3:
+        think = "Look once you are subscribed, and again only when something arrives."
+        trial.wrong("polled", "No polling.", f"You asked for the result {count} times.", think)
+    _expect_no_subscription(trial, subscribed)
+    return "You got the result whenever the job finished, without polling, and left nothing behind."
+
+
+def _await_one(
+    trial: Trial, job: str, value: bytes, moment: str, think: str, subscribed: Callable[[], bool]
+) -> None:
+    relay, done, timeline = trial.relay(), threading.Event(), trial.timeline("you")
+
+    def finish(_: object = None) -> None:
+        if not done.is_set():
+            done.set()
+            timeline.fault(f"the job finishes {moment}")
+            timeline.sent.append(job)
+            trial.admin.set(f"result:{job}", value)
+            if trial.admin.publish(f"done:{job}", ""):
+                timeline.rows["you"].append(job)
+
+    def hold_subscribe(_: Command) -> None:
+        if "SUBSCRIBE" in moment:
+            finish()
+        elif "GET" in moment:
+            done.wait(0.5)  # a GET that does not wait for the confirmation overtakes it
+
+    for name in ("SUBSCRIBE", "PSUBSCRIBE"):
+        relay.before(name, hold_subscribe)
+    if "GET" in moment:
+        relay.after("GET", finish)
+    if "called" in moment:
+        finish()
+    trial.given(f"The job finishes {moment}. `timeout` is 60.", think)
+    call = trial.start(trial.client(relay), job, 60)
+    if not eventually(lambda: call.done() or done.is_set() or subscribed(), LIMIT):
+        trial.wrong("polled", f"A subscription to `done:{job}`.", "You made none.", "Do not poll.")
+    futures.wait([call], 0.1)
+    finish()
+    if (result := trial.finish(call)) != value:
+        trial.wrong("wrong result", f"{value!r}.", f"You returned {brief(result)}.", think)
+    _expect_no_subscription(trial, subscribed)
+
+
+def _expect_no_subscription(trial: Trial, subscribed: Callable[[], bool]) -> None:
+    if not eventually(lambda: not subscribed(), LIMIT):
+        think = "Close the `PubSub` however you leave: `with client.pubsub() as pubsub:`."
+        trial.wrong(
+            "subscription left", "No subscription afterwards.", "One is still there.", think
+        )
+
+
+@exercises.add(
+    "subscribe_forever",
+    "Use two loops. The inner one reads from one `PubSub`. The outer one catches its errors, pauses, "
+    "and makes another.",
+    "Call `on_resync` whenever you read the confirmation of your last channel: that covers silent "
+    "reconnects too. Keep the time at which you last heard anything.",
+    "When `get_message` gives `None`: after `heartbeat` seconds of silence, `pubsub.ping()` once; "
+    "after twice that, raise `redis.TimeoutError` for the outer loop to catch. Wrap `on_message` in "
+    "a `try` of its own.",
+)
+def subscribe_forever(trial: Trial) -> str:
+    run = _Dashboard(trial, hides_reconnects=False)
+    run.survive("handler raised", run.poison, "Catch what `on_message` raises.", breaks=False)
+    run.keep_quiet()
+    run.survive("server restarted", run.restart, "The server refuses for a while. Keep trying.")
+    run.survive("link half open", run.relay.go_silent, "Send `PING`, and demand an answer in time.")
+    trial.stop(run.call, run.stop)
+    run = _Dashboard(trial, hides_reconnects=True)
+    think = "This client reconnects without raising. The only sign is another confirmation."
+    run.survive("CLIENT KILL", lambda: trial.admin.client_kill_filter(_type="pubsub"), think)
+    trial.stop(run.call, run.stop)
+    return (
+        "A failing handler, a restart, a half-open link and CLIENT KILL: messages were lost, as they "
+        "must be, but you noticed every gap, and nothing stayed stale."
+    )
+
+
+class _Dashboard:
+    """One run of the answer. The stock changes just after each reload, and that must be heard."""
+
+    def __init__(self, trial: Trial, hides_reconnects: bool) -> None:
+        self.trial, self.relay, self.timeline = trial, trial.relay(), trial.timeline("you")
+        self.stop, self._open = threading.Event(), threading.Event()
+        self._after_reloads: list[bytes] = []
+        self._pings: list[Command] = []
+        self._lock = threading.Lock()
+        self._open.set()
+        self.relay.before("SUBSCRIBE", self._hold)
+        self.relay.before("PING", self._pings.append)
+        client = trial.client(self.relay, retries=hides_reconnects)
+        think = "Call `on_resync` once the subscriptions are confirmed, the first time too."
+        trial.given("You start, with two channels. `heartbeat` is 0.3.", think)
+        self.call = trial.start(
+            client, ["prices", "stock"], self._hear, self._reload, self.stop, 0.3
+        )
+        self._expect_resync(think)
+        self._expect_delivery(think)
+
+    def survive(
+        self, name: str, fault: Callable[[], object], think: str, breaks: bool = True
+    ) -> None:
+        self.trial.given("", think)
+        self.timeline.fault(name)
+        self._open.clear()
+        fault()
+        self._after_reloads.clear()
+        during = [self._publish(), self._publish()]
+        self._open.set()
+        if breaks:
+            self.timeline.stale["you"] = list(during)
+            self._expect_resync(think)
+            self.timeline.stale["you"] = []
+        self._expect_delivery(think)
+
+    def poison(self) -> None:
+        self.trial.admin.publish("stock", "poison")
+
+    def restart(self) -> None:
+        self.trial.server.kill()
+        self.trial.until(self.call, lambda: False, 0.3)
+        self.trial.server.restart()
+
+    def keep_quiet(self) -> None:
+        self.trial.given("Nothing is published for a while, and the link is healthy.")
+        self._after_reloads.clear()
+        self.trial.until(self.call, lambda: self._pings or self._after_reloads, LIMIT)
+        if not self._pings:
+            think = "Only `pubsub.ping()` tells a quiet channel from a dead link."
+            self.trial.wrong("no heartbeat", "A `PING` after 0.3 s.", "You sent none.", think)
+
+    def _hold(self, _: Command) -> None:
+        self._open.wait(PATIENCE)
+        time.sleep(0.1)  # a reload that does not wait for the confirmation overtakes it
+
+    def _hear(self, channel: object, payload: bytes) -> None:
+        if payload == b"poison":
+            raise ValueError("this message cannot be handled")
+        self.timeline.rows["you"].append(payload)
+
+    def _reload(self) -> None:
+        if self.trial.server.running:
+            with contextlib.suppress(redis.RedisError):
+                self._after_reloads.append(self._publish())
+
+    def _publish(self) -> bytes:
+        with self._lock:
+            self.timeline.sent.append(payload := b"%d" % len(self.timeline.sent))
+        self.trial.admin.publish("stock", payload)
+        return payload
+
+    def _expect_resync(self, think: str) -> None:
+        heard = self.timeline.rows["you"]
+        if self.trial.until(self.call, lambda: set(self._after_reloads) & set(heard), 2 * LIMIT):
+            return
+        if self._after_reloads:
+            self.timeline.stale["you"] = list(self._after_reloads)
+            think = "`subscribe` only sends. Wait for the confirmation before `on_resync`."
+            happened = "The stock changed just after the reload, and `on_message` never got it."
+            self.trial.wrong("resync too early", "A reload once you listen.", happened, think)
+        self.trial.wrong("gap hidden", "A call of `on_resync`.", "There was none.", think)
+
+    def _expect_delivery(self, think: str) -> None:
+        # An answer may take a moment's delay for a dead link, and then its reload stands in.
+        self._after_reloads.clear()
+        payload, heard = self._publish(), self.timeline.rows["you"]
+        if not self.trial.until(self.call, lambda: {payload, *self._after_reloads} & set(heard)):
+            self.trial.wrong("fell silent", "The next message is handled.", "It was not.", think)

@@ -1,0 +1,351 @@
+# %% [markdown]
+"""
+# 09. Reconnects: what did I miss?
+
+The dashboard says that there are 12 tins of Sencha left. There are none. It has been running for weeks, it is connected, and its log is clean.
+
+Connections do not last for weeks. Here is an experiment: nine stock updates, with a fault after the third. The dashboard connects through a **relay**, a stand-in for the network that we can break on cue. It reads after every third update.
+"""
+
+# %%
+import lab
+
+server = lab.server()
+r = server.client()
+
+
+def run_through(fault):
+    link, read = lab.relay(server), []
+    with link.client() as client, client.pubsub() as dashboard:
+        dashboard.subscribe("stock")  # SUBSCRIBE stock
+        dashboard.get_message(timeout=5)
+        for batch in (1, 2, 3), (4, 5, 6), (7, 8, 9):
+            if 4 in batch:
+                fault(link)
+            for number in batch:
+                r.publish("stock", number)  # PUBLISH stock 1
+            while message := dashboard.get_message(timeout=0.4):
+                read.append(
+                    int(message["data"]) if message["type"] == "message" else message["type"]
+                )
+    return read
+
+
+# %% [markdown] tags=["predict"]
+"""
+The first fault is `CLIENT KILL`, which is what a deployment of a proxy, or an output buffer limit, looks like to a client. Which exception does the dashboard get, and which updates?
+"""
+
+
+# %%
+def kill(link):
+    r.client_kill_filter(_type="pubsub")  # CLIENT KILL TYPE pubsub
+
+
+read = run_through(kill)
+read
+
+# %% [markdown] tags=["answer"]
+"""
+No exception. At its next read, redis-py found the connection closed, made another and subscribed again. That is helpful, and it hides a loss. The only evidence is the extra `subscribe` confirmation, which most programs throw away.
+"""
+
+# %% tags=["claim"]
+assert read == [1, 2, 3, "subscribe", 7, 8, 9]
+
+# %% [markdown]
+"""
+That client was made with `Redis(host=...)`, which retries by default. One from `Redis.from_url(...)` does not, and raises `ConnectionError`. Code that you share must cope with both.
+
+Two more faults. The server restarts. Or the link goes **half open**: something in between, often a firewall that has forgotten a quiet connection, drops every packet and tells neither end.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+From which of the three does the dashboard not recover? Switch between them.
+"""
+
+# %%
+faults = {
+    "CLIENT KILL": kill,
+    "restart": lambda link: server.restart(),
+    "half open": lambda link: link.go_silent(),
+}
+
+
+def timeline(fault="half open"):
+    return lab.show.timeline(range(1, 10), {"dashboard": run_through(faults[fault])}, {3: fault})
+
+
+experiment = lab.show.explore(timeline, fault=list(faults))
+experiment
+
+# %% [markdown] tags=["answer"]
+"""
+The half-open link. A subscriber only listens, so a dead link looks just like a quiet channel. The other two cost a few messages. This one costs all of them, until something else notices.
+"""
+
+# %% tags=["claim"]
+assert timeline("half open").counts["dashboard"]["lost"] == 6
+assert timeline("restart").counts["dashboard"]["lost"] == 3
+
+# %% [markdown]
+"""
+## Knowing that you missed something
+
+Nothing can bring those messages back. What you can do is notice the **gap**, and **resync**: load the current state from wherever it is kept.
+
+One way to notice is a **sequence number**. Each publisher puts its name and a count, 1, 2, 3, in its messages, and takes a new name whenever it starts. Numbers can also come twice, as you will see below.
+
+### Exercise 1: `GapDetector`
+
+`see(publisher, number)` is called for each message that arrives. Return how many of that publisher's messages were missed just before this one. Its first message counts as no gap, whatever its number, and so does a number that you have passed already. *About six lines.*
+"""
+
+
+# %% tags=["stub"]
+class GapDetector:
+    def __init__(self):
+        raise NotImplementedError
+
+    def see(self, publisher, number):
+        raise NotImplementedError
+
+
+# %% tags=["solution"]
+class GapDetector:
+    def __init__(self):
+        self.highest = {}
+
+    def see(self, publisher, number):
+        last = self.highest.get(publisher, number - 1)
+        self.highest[publisher] = max(last, number)
+        return max(0, number - last - 1)
+
+
+# %% [markdown] tags=["why"]
+"""
+It keeps the highest number, not the latest, so a late repeat cannot cause a false alarm afterwards. It sees losses of every cause, but only when the next message arrives. If the last message is lost, or the link is half open, it sees nothing, so it needs a heartbeat beside it.
+"""
+
+# %% [markdown]
+"""
+## Going further
+
+### Is anyone there?
+
+redis-py has a setting that sounds like the cure for a half-open link: `health_check_interval` makes it send `PING` when the connection has been quiet.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+With a health check every 0.1 s, how soon is the dead link noticed?
+"""
+
+# %%
+link = lab.relay(server)
+with link.client(health_check_interval=0.1) as client, client.pubsub() as pubsub:
+    pubsub.subscribe("stock")
+    pubsub.get_message(timeout=5)
+
+    pubsub.ping()  # PING, by hand
+    print("On a live link:", pubsub.get_message(timeout=5)["type"])
+    link.go_silent()
+    second = [pubsub.get_message(timeout=0.1) for _ in range(10)]
+    counted = r.publish("stock", 10)
+
+print("A second on the dead link:", set(second), "and PUBLISH still returns", counted)
+
+# %% [markdown] tags=["answer"]
+"""
+Never. It sends the pings, and does not mind that no answer comes. A real **heartbeat** needs both halves: call `pubsub.ping()` after a silence, and give up on the connection if the silence goes on. The operating system's TCP keepalive, which redis-py turns on, gets there too, after 45 seconds, unless a proxy answers in the server's place.
+"""
+
+# %% tags=["claim"]
+assert set(second) == {None} and counted == 1
+
+# %% [markdown]
+"""
+### Three more ways to go wrong
+
+**The listener dies.** An exception in a handler ends `run_in_thread`'s thread. The process carries on, and so does the subscription, unread. An `exception_handler` keeps the thread alive.
+"""
+
+# %%
+import queue
+
+errors, handled = queue.Queue(), queue.Queue()
+pubsub = r.pubsub()
+pubsub.subscribe(counts=lambda message: handled.put(int(message["data"])))
+pubsub.get_message(timeout=5)
+thread = pubsub.run_in_thread(0.1, daemon=True, exception_handler=lambda e, *_: errors.put(e))
+
+r.publish("counts", "twelve")
+r.publish("counts", 12)
+print("Raised:", repr(errors.get(timeout=5)))
+print("And then handled:", handled.get(timeout=5))
+thread.stop()
+
+# %% tags=["claim"]
+import threading
+
+with r.pubsub() as unguarded:
+    unguarded.subscribe(unguarded=lambda message: 1 / 0)
+    hook, threading.excepthook = threading.excepthook, lambda failure: None
+    thread = unguarded.run_in_thread(0.1, daemon=True)
+    lab.wait_until(lambda: r.publish("unguarded", "") and not thread.is_alive())
+    threading.excepthook = hook
+    assert r.publish("unguarded", "") == 1
+
+# %% [markdown]
+"""
+**A retry duplicates.** When a reply is lost, the client cannot know whether its command ran. A client that retries sends it again.
+"""
+
+# %%
+link, mailer = lab.relay(server), lab.watch(server, "receipts", name="mailer")
+link.swallow_reply("PUBLISH")
+link.client().publish("receipts", "order 1001")  # one call
+
+mailer.catch_up()
+mailer
+
+# %% tags=["claim"]
+assert mailer.received == 2
+
+# %% [markdown]
+"""
+**The pool runs dry.** Each `PubSub` holds one of its client's connections, 100 by default, until it is closed. Unsubscribing does not give it back, and then ordinary commands fail. Use `with`, and give long-lived subscriptions a client of their own.
+"""
+
+# %%
+import redis
+
+with server.client(max_connections=3) as small:
+    forgotten = [small.pubsub() for _ in range(3)]
+    for pubsub in forgotten:
+        pubsub.subscribe("done")
+        pubsub.unsubscribe()
+    try:
+        small.get("stock")
+    except redis.ConnectionError as error:
+        print(repr(error))
+    forgotten[0].close()
+    print("After closing one:", small.ping())
+
+# %% [markdown]
+"""
+### The gap at the start
+
+The time before your subscription is confirmed is a gap like any other. On one machine it is too short to notice. Here the relay makes it as long as on a bad day.
+"""
+
+# %%
+link = lab.relay(server)
+link.delay(0.2)
+with link.client(protocol=2, driver_info=None) as client, client.pubsub() as pubsub:
+    pubsub.subscribe("done:7")
+    early = r.publish("done:7", "")
+    pubsub.get_message(timeout=5)
+    print("Heard by", early, "before the confirmation, and by", r.publish("done:7", ""), "after it")
+
+# %% tags=["claim"]
+assert early == 0
+
+# %% [markdown]
+"""
+### Exercise 2: `wait_for_result`
+
+A worker runs `SET result:<job_id> VALUE` and then `PUBLISH done:<job_id> ""`, at any moment before or during your call. Return the value promptly and without polling, or `None` after `timeout` seconds. Leave no subscription behind. *About ten lines.*
+"""
+
+# %% tags=["stub"]
+import time
+
+
+def wait_for_result(client, job_id, timeout):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+import time
+
+
+def wait_for_result(client, job_id, timeout):
+    deadline = time.monotonic() + timeout
+    with client.pubsub() as pubsub:
+        pubsub.subscribe(f"done:{job_id}")
+        while (left := deadline - time.monotonic()) > 0:
+            if pubsub.get_message(timeout=left):
+                value = client.get(f"result:{job_id}")
+                if value is not None:
+                    return value
+    return None
+
+
+# %% [markdown] tags=["why"]
+"""
+It looks at the key whenever anything arrives. The first thing is the confirmation: a job that finished before it has left its result, and one that finishes after it will be heard, so no moment is uncovered. A silent reconnect brings another confirmation, and so another look. This order is the whole art of resyncing: subscribe, be confirmed, and then read the state.
+"""
+
+# %% [markdown]
+"""
+### Exercise 3: `subscribe_forever`
+
+Put it all together, in a subscriber worth taking to work. The check runs it through all three faults, with both kinds of client. It does not expect you to receive what was lost. *About thirty lines.*
+
+- Until `stop`, a `threading.Event`, is set, call `on_message(channel, payload)`, both bytes, for each message on `channels`. Carry on if it raises.
+- Call `on_resync()` whenever the subscriptions have been confirmed: the first time, and after every reconnect. A confirmation's `"data"` is the number of channels held so far.
+- After `heartbeat` seconds of silence, send a `PING`. After as many again, give up on that connection. Closing the `PubSub` does so.
+- While the server cannot be reached, keep trying, with a pause of under a second at first.
+"""
+
+# %% tags=["stub"]
+import time
+
+import redis
+
+
+def subscribe_forever(client, channels, on_message, on_resync, stop, heartbeat):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+# include recipes/resilient_subscriber.py
+
+# %% [markdown] tags=["why"]
+"""
+Every fault ends in the same place: a new confirmation, which triggers the resync. That holds whether redis-py reconnected in silence, raised, or never noticed and was caught by the heartbeat. The pause doubles, and is random, so that a thousand subscribers do not all return, and reload, in the same instant. Messages that were queued during a reload may be older than it, so give state a version, or let messages say only what to reload.
+"""
+
+# %% [markdown]
+"""
+The solution needs nothing but redis-py. `lab.show.recipe("resilient_subscriber_async")` shows its asyncio twin.
+
+## Recap
+
+- redis-py may reconnect without telling you. Every confirmation after the first marks a gap.
+- Only a heartbeat with a deadline finds a half-open link quickly.
+- After a gap: subscribe, be confirmed, then reload.
+- Retries duplicate, handlers kill threads, and an unclosed `PubSub` keeps its connection.
+
+**Questions**
+
+1. Why not reload first, and subscribe afterwards?
+2. What does `ignore_subscribe_messages=True` cost you?
+3. Pub/Sub delivers at most once. How did the mailer get two receipts?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. A change between the two is in neither the reload nor the channel.
+2. The only sign of a silent reconnect.
+3. It was published twice. Each publish was delivered once.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** Your heartbeat shows that the server is there, not that the publisher is. Have the publisher repeat its latest number every second. What can the dashboard detect now?
+
+Next: [10. Access control](10_access_control.ipynb).
+"""

@@ -1,0 +1,326 @@
+# %% [markdown]
+"""
+# 10. Access control: connected, but hearing nothing?
+
+All the shop's services share one password, set with `requirepass`. Anyone who has it, such as the delivery partner, can read every message and delete every key, and changing it means changing every service at once.
+
+So the shop gives each service a user of its own, in the server's **access control list**, or ACL. The mailer's gets all commands and all keys, to be safe. It connects by URL.
+"""
+
+# %%
+import redis
+
+import lab
+
+server = lab.server()
+admin = server.client()
+
+
+def set_user(name, *rules):
+    return admin.execute_command("ACL", "SETUSER", name, *rules)
+
+
+def connect(name, password):
+    return redis.Redis.from_url(f"redis://{name}:{password}@{server.host}:{server.port}")
+
+
+set_user("mailer", "reset", "on", ">earl-grey", "+@all", "~*")
+mailer = connect("mailer", "earl-grey")
+mailer.set("greeting", "Dear customer")
+
+# %% [markdown] tags=["predict"]
+"""
+The mailer is logged in, and may run every command. It calls `subscribe`. Does that raise? Does it hear the next order?
+"""
+
+# %%
+with mailer.pubsub() as pubsub:
+    pubsub.subscribe("orders:paid")  # SUBSCRIBE orders:paid
+    print("subscribed:", pubsub.subscribed)
+    try:
+        pubsub.get_message(timeout=5)
+    except redis.exceptions.NoPermissionError as error:
+        print("At the first read:", error)
+    heard_by = admin.publish("orders:paid", "order 1001")
+
+print("PUBLISH returned", heard_by)
+
+# %% [markdown] tags=["answer"]
+"""
+No, and no. **Channels have rules of their own**, apart from keys, and a new user has none. `subscribe` only sends, so the refusal waits for the first read. If that is in a thread whose errors nobody sees, you have a service that is connected and deaf.
+"""
+
+# %% tags=["claim"]
+assert heard_by == 0
+
+# %% [markdown]
+"""
+The server keeps a log of refusals, and can show you a user's rules.
+"""
+
+# %%
+entry = admin.acl_log(1)[0]  # ACL LOG 1
+print({field: entry[field] for field in ("username", "reason", "object")})
+
+user = admin.acl_getuser("mailer")  # ACL GETUSER mailer
+print({field: user[field] for field in ("keys", "channels")})
+
+# %% [markdown]
+"""
+## The rules
+
+| Rule | Means |
+|---|---|
+| `reset` | Forget everything. Without it, rules add to what the user had. |
+| `on`, `off` | May log in, or not. |
+| `>secret`, `<secret` | Add a password, or remove one. |
+| `+publish`, `+@pubsub`, `-@all` | Allow a command or a category of them, or take it away. |
+| `~price:*` | Keys that match. |
+| `&orders:*` | Channels that match. |
+
+`ACL DRYRUN user command...` asks whether something would be allowed, without doing it. This matrix is made of its answers. Edit the rules: can you let the mailer send a `PING`, and stop it publishing?
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+The mailer has `&orders:*`. May it `PSUBSCRIBE orders:eu:*`, which asks for less than that?
+"""
+
+# %%
+matrix = lab.show.permissions(
+    [
+        "SUBSCRIBE orders:paid",
+        "PSUBSCRIBE orders:*",
+        "PSUBSCRIBE orders:eu:*",
+        "SUBSCRIBE orders:paid payments:declined",
+        "PUBLISH orders:paid forged",
+        "PUBSUB CHANNELS",
+        "PING",
+        "GET price:tea",
+    ],
+    mailer="+@pubsub &orders:*",
+    catalog="+@all ~price:*",
+)
+matrix
+
+# %% [markdown] tags=["answer"]
+"""
+No. A channel's name is matched against the rules, but a pattern must **equal** one of them, letter for letter. Notice too that one forbidden channel fails the whole command, and that `@pubsub` allows publishing but not `PING`.
+"""
+
+# %% tags=["claim"]
+assert "PSUBSCRIBE orders:*: mailer\nPSUBSCRIBE orders:eu:*: nobody" in repr(matrix)
+assert "payments:declined: nobody" in repr(matrix) and "PING: catalog\n" in repr(matrix)
+
+# %% [markdown]
+"""
+### Exercise 1: `create_publisher`
+
+Give the user `name` this `password`, and let it `PUBLISH` on channels that start with `orders:`, send `PING`, and do nothing else. The user may exist already, with other rights. Use the `admin` client that you are given, not `set_user`. *One call.*
+"""
+
+
+# %% tags=["stub"]
+def create_publisher(admin, name, password):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def create_publisher(admin, name, password):
+    rules = ["reset", "on", f">{password}", "&orders:*", "+publish", "+ping"]
+    admin.execute_command("ACL", "SETUSER", name, *rules)
+
+
+# %% [markdown] tags=["why"]
+"""
+This is **least privilege**: start from nothing, and add what the job needs. `reset` makes the result the same whatever came before, old passwords included. Logging in needs no rule. Users that are made this way last until a restart, so at work they belong in the configuration or an ACL file.
+"""
+
+# %% [markdown]
+"""
+## Going further
+
+### Reading the errors
+
+Each refusal starts with a word that says which step failed. `RESET` logs this console out, so that we can meet them all.
+"""
+
+# %%
+set_user("intern", "reset", "on", ">oolong", "+subscribe")
+console = server.console(name="intern")
+lines = ["RESET", "PING", "AUTH intern olong", "AUTH intern oolong", "GET a", "SUBSCRIBE a"]
+replies = [str(console.send(line)) for line in lines]
+console
+
+# %% tags=["claim"]
+assert [reply.split()[1] for reply in replies if "error" in reply] == [
+    "NOAUTH",
+    "WRONGPASS",
+    "NOPERM",
+    "NOPERM",
+]
+
+# %% [markdown]
+"""
+`NOAUTH`: it has not logged in. `WRONGPASS`: a wrong name or password, or a user that is `off`. `NOPERM`: it is logged in, and the rest of the line says whether a command, a key or a channel was refused.
+
+### What leaks
+
+The shop now hosts other sellers, its **tenants**, on the same server. Rules stop a tenant from using a name, but some commands list names without using them.
+"""
+
+# %%
+set_user("mugs", "reset", "on", ">stoneware", "&mugs:*", "~mugs:*", "+@pubsub", "+@read")
+rival = lab.watch(server, "teapots:merger-talks")
+admin.set("teapots:plan-to-buy-mugs", 1)
+
+mugs = connect("mugs", "stoneware")
+leaks = mugs.pubsub_channels("teapots:*") + mugs.keys("teapots:*")  # PUBSUB CHANNELS, KEYS
+leaks
+
+# %% tags=["claim"]
+assert len(leaks) == 2
+
+# %% [markdown]
+"""
+### Exercise 2: `create_tenant`
+
+Create the user `tenant`, with this `password`, for the channels and keys that start with its name and a colon. It needs to publish, to subscribe and unsubscribe by name and by pattern, and `GET`, `SET` and `PING`. It must learn nothing about any other tenant. *About four lines.*
+"""
+
+
+# %% tags=["stub"]
+def create_tenant(admin, tenant, password):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def create_tenant(admin, tenant, password):
+    commands = "publish subscribe unsubscribe psubscribe punsubscribe get set ping"
+    rules = ["reset", "on", f">{password}", f"&{tenant}:*", f"~{tenant}:*"]
+    admin.execute_command("ACL", "SETUSER", tenant, *rules, *(f"+{c}" for c in commands.split()))
+
+
+# %% [markdown] tags=["why"]
+"""
+A list of commands cannot grow behind your back, as a category does with each release. The colon keeps `tea` out of `teapots`. At work, allow only letters and digits in a tenant's name, since one called `*` would own everything. Tenants still share the server's memory and time, which no ACL divides.
+"""
+
+# %% [markdown]
+"""
+### Throwing someone out
+
+The contract with the delivery partner has ended, and its subscriber is still connected. Here are six ways to revoke its access, each tried on a fresh subscription.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+Which of them stop the next order from reaching it?
+"""
+
+# %%
+revocations = {
+    "off": "ACL SETUSER partner off",
+    "new password": "ACL SETUSER partner resetpass >changed",
+    "-@all": "ACL SETUSER partner -@all",
+    "resetchannels": "ACL SETUSER partner resetchannels",
+    "DELUSER": "ACL DELUSER partner",
+    "CLIENT KILL": "CLIENT KILL USER partner",
+}
+heard = {}
+for name, command in revocations.items():
+    set_user("partner", "reset", "on", ">assam", "&deliveries", "+subscribe")
+    with connect("partner", "assam") as partner, partner.pubsub() as pubsub:
+        pubsub.subscribe("deliveries")
+        pubsub.get_message(timeout=5)
+        heard[name] = []
+        for order in range(1, 7):
+            if order == 4:
+                admin.execute_command(*command.split())
+            if admin.publish("deliveries", order):
+                heard[name].append(int(pubsub.get_message(timeout=5)["data"]))
+
+lab.show.timeline(range(1, 7), heard, {3: "revoked"})
+
+# %% [markdown] tags=["answer"]
+"""
+Only the last three. Passwords are checked at login and commands when they are run, and a subscriber does neither again. Taking away a channel, or the user, makes the server hang up. `CLIENT KILL` does too, but leaves the door open for the client to come straight back.
+"""
+
+# %% tags=["claim"]
+assert [len(orders) for orders in heard.values()] == [6, 6, 6, 3, 3, 3]
+
+# %% [markdown]
+"""
+### Exercise 3: `revoke`
+
+Suspend the user `name`. Delivery must stop at once and stay stopped, although its client reconnects as fast as it can. Disturb nobody else, and keep its password and rules, so that `on` would restore it. In redis-py, `CLIENT KILL USER` is `client_kill_filter(user=...)`. *Two lines.*
+"""
+
+
+# %% tags=["stub"]
+def revoke(admin, name):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def revoke(admin, name):
+    admin.execute_command("ACL", "SETUSER", name, "off")
+    admin.client_kill_filter(user=name)
+
+
+# %% [markdown] tags=["why"]
+"""
+`off` shuts the door, and the kill removes those who are inside. The other way round, the client is back in before the door shuts, and then `off` does not touch it. In a cluster, each node has its own users and connections, so do both on every node.
+"""
+
+# %% [markdown]
+"""
+### Changing a password without an outage
+
+A user may have several passwords. Add the new one, move the services over, and then remove the old one. To keep a password out of your shell's history and the server's logs, give its SHA-256 hash, with `#`.
+"""
+
+# %%
+import hashlib
+import secrets
+
+set_user("mailer", "resetpass", ">earl-grey")
+new_password = secrets.token_hex()
+set_user("mailer", "#" + hashlib.sha256(new_password.encode()).hexdigest())
+both = [connect("mailer", each).ping() for each in ("earl-grey", new_password)]
+
+set_user("mailer", "<earl-grey")
+print("During the change:", both, "Passwords left:", len(admin.acl_getuser("mailer")["passwords"]))
+
+# %% [markdown]
+"""
+If the old one was stolen, kill the user's connections as well. On the command line, use `valkey-cli --user mailer --askpass`, or the variable `REDISCLI_AUTH`: `-a` and URLs end up in the history and the process list.
+
+## Recap
+
+- Commands, keys and channels each have their own rules, and a new user has no channels.
+- A refused subscription shows at the next read, and in `ACL LOG`.
+- A pattern must equal a rule.
+- `off` and a new password do not stop a live subscriber. Turn the user off, then kill its connections.
+
+**Questions**
+
+1. After an upgrade, a user with `+@all ~*` can no longer subscribe. What does it lack?
+2. A user with `&orders:*` needs `PSUBSCRIBE orders:*:failed`. What do you add?
+3. Why should the mailer not be allowed to publish on `orders:paid`?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. A channel rule. Older servers gave every user all channels by default.
+2. That very pattern, `&orders:*:failed`.
+3. Messages carry no sender, so whoever may publish there can announce a payment that never happened.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** Write a test for your deployment that lists, for each service, commands that must and must not pass `ACL DRYRUN`. Then turn on keyspace events: what could a user with `&*` and no key rule learn?
+
+Next: [11. Cache invalidation](11_cache_invalidation.ipynb).
+"""

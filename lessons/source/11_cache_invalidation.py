@@ -1,0 +1,289 @@
+# %% [markdown]
+"""
+# 11. Cache invalidation: why is one server showing yesterday's price?
+
+A customer reloads the page, and the price of tea flips between 450 and 480. The shop has eight application servers, and each keeps prices in a local dict to spare the database.
+
+The cure is to tell them all when a price changes, so that they drop their copy. That is an **invalidation**. Here is such a server. To keep things in plain sight, the database is a dict too, and a server reads its messages when we call `listen`.
+"""
+
+# %%
+import lab
+
+server = lab.server()
+r = server.client()
+database = {"tea": 450}
+
+
+class App:
+    def __init__(self, client):
+        self.cache, self.pubsub = {}, client.pubsub()
+        self.pubsub.subscribe("invalidate")  # SUBSCRIBE invalidate
+        self.listen()
+
+    def price(self, product):
+        if product not in self.cache:
+            self.cache[product] = database[product]
+        return self.cache[product]
+
+    def listen(self):
+        self.pubsub.ping()  # its answer comes after everything that is waiting
+        while (message := self.pubsub.get_message(timeout=0.5)) and message["type"] != "pong":
+            if message["type"] == "message":
+                self.cache.pop(message["data"].decode(), None)
+
+
+database
+
+# %% [markdown] tags=["predict"]
+"""
+All eight have the price cached. One loses its connection for a moment, just as the price changes, and then reconnects. How long does it show the old price? Run the cell, then try the controls.
+"""
+
+
+# %%
+def change_the_price(broadcast=True, unplugged=1):
+    database["tea"], link = 450, lab.relay(server)
+    apps = [App(link.client() if number < unplugged else r) for number in range(8)]
+    for app in apps:
+        app.price("tea")
+
+    link.cut()
+    database["tea"] = 480
+    if broadcast:
+        r.publish("invalidate", "tea")  # PUBLISH invalidate tea
+
+    for app in apps:
+        app.listen()
+        app.pubsub.close()
+    shown = {f"app {number}": app.price("tea") for number, app in enumerate(apps, start=1)}
+    return lab.show.freshness(database["tea"], shown)
+
+
+lab.show.explore(change_the_price, unplugged=[0, 1, 2, 3])
+
+# %% [markdown] tags=["answer"]
+"""
+Until the price changes again, which may be never. One lost message makes a copy **stale** for good, and the server has no idea.
+"""
+
+# %% tags=["claim"]
+assert "1 of 8" in repr(change_the_price()) and "0 of 8" in repr(change_the_price(unplugged=0))
+
+# %% [markdown]
+"""
+With nobody unplugged, the job suits Pub/Sub perfectly. Everyone needs the message. A server that starts later has an empty cache, so it needs no history. And the writer need not wait for acknowledgements, or know how many servers there are. We will deal with the missed message below.
+
+The message names the product and does not carry the price. Two writers' messages can arrive in the wrong order, which would leave the older price in place, but two "forget it" messages mean the same in any order.
+
+### Exercise 1: `change_price`
+
+Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Servers reload the instant they hear. If `save` raises, let the exception out; but a save that timed out may have gone through. *Four lines.*
+"""
+
+
+# %% tags=["stub"]
+def change_price(client, save, product, cents):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def change_price(client, save, product, cents):
+    try:
+        save(product, cents)
+    finally:
+        client.publish("invalidate", product)
+
+
+# %% [markdown] tags=["why"]
+"""
+The save comes first, or a quick server would reload the old price and keep it. A needless invalidation costs one reload, and a missing one costs a wrong price, so when in doubt, publish. The writer can still die between the two lines, and no subscriber can detect that.
+"""
+
+# %% [markdown]
+"""
+## Going further
+
+### A limit on being wrong
+
+Give every entry a **time to live**, or TTL, after which it is loaded again. Invalidation then makes the cache fresh quickly, and the TTL makes it fresh eventually, whatever went wrong. The price is load on the database.
+"""
+
+# %%
+servers, products = 8, 5000
+ttls = {"1 s": 1, "10 s": 10, "1 min": 60, "10 min": 600}
+lab.show.bars(
+    {
+        "Stale for at most, in seconds": ttls,
+        "Loads a second, at most": {name: servers * products / ttl for name, ttl in ttls.items()},
+    }
+)
+
+# %% [markdown]
+"""
+### Exercise 2: `ExpiringCache`
+
+`get(key)` returns `load(key)`, and keeps the result, even `None`. Promise that what it returns was **read from the database** less than `ttl` seconds before the call, and load no more often than that needs. A load can be slow. `clock()` gives the time in seconds, so that the check need not wait. *About eight lines.*
+"""
+
+
+# %% tags=["stub"]
+class ExpiringCache:
+    def __init__(self, load, ttl, clock):
+        raise NotImplementedError
+
+    def get(self, key):
+        raise NotImplementedError
+
+
+# %% tags=["solution"]
+class ExpiringCache:
+    def __init__(self, load, ttl, clock):
+        self.load, self.ttl, self.clock = load, ttl, clock
+        self.entries = {}
+
+    def get(self, key):
+        now = self.clock()
+        if key not in self.entries or now >= self.entries[key][1]:
+            self.entries[key] = (self.load(key), now + self.ttl)
+        return self.entries[key][0]
+
+
+# %% [markdown] tags=["why"]
+"""
+The deadline is counted from before the load, since the database may have been read at its very start. A hit leaves it alone: otherwise the most popular price, the one that matters most, would never expire. At work, pass `time.monotonic` as the clock.
+"""
+
+# %% [markdown]
+"""
+### Flush after a gap
+
+A TTL of a minute is still a minute of wrong prices after each reconnect. But a server knows when it may have missed something: it gets another `subscribe` confirmation, as [lesson 09](09_reconnects.ipynb) shows. It cannot know which keys it missed, so it empties the whole cache, which is called a **flush**.
+
+That leaves one way to go stale, with no fault at all. Here is `price`, step by step, as it can run beside a listener in another thread.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+The connection is perfect, and the invalidation arrives and is handled. Which price does the server end up with?
+"""
+
+# %%
+database["tea"] = 450
+app = App(r)
+
+loaded = database["tea"]  # a request misses the cache, and the database's answer is on its way
+
+database["tea"] = 480  # meanwhile, the price changes
+r.publish("invalidate", "tea")
+app.listen()
+
+app.cache["tea"] = loaded  # the answer arrives
+app.pubsub.close()
+lab.show.freshness(database["tea"], {"app 1": app.price("tea")})
+
+# %% [markdown] tags=["answer"]
+"""
+The old one. The invalidation overtook the load, and found nothing to remove. The cure is a **version**: a counter that goes up with every invalidation and every flush. Note it before a load, and store the result only if it has not moved.
+"""
+
+# %% tags=["claim"]
+assert app.price("tea") == 450
+
+# %% [markdown]
+"""
+### Exercise 3: `CoherentCache`
+
+Write a cache that stays right through a disconnect and through that race. The check runs `listen(stop)` in one thread, and calls `get(key)` from others. *About thirty lines.*
+
+- `get(key)` returns `load(key)`, and keeps it. Keys are `str`.
+- `listen` subscribes to `invalidate`, and drops each key that is named there, and no other, until `stop`, a `threading.Event`, is set.
+- The link will break, and `client` may raise `redis.ConnectionError` or reconnect in silence. Once you are subscribed again, nothing stale may remain.
+
+`with lock:`, on a `threading.Lock()`, keeps other threads out between a test and a store.
+"""
+
+# %% tags=["stub"]
+
+
+class CoherentCache:
+    def __init__(self, client, load):
+        raise NotImplementedError
+
+    def get(self, key):
+        raise NotImplementedError
+
+    def listen(self, stop):
+        raise NotImplementedError
+
+
+# %% tags=["solution"]
+# include recipes/coherent_cache.py
+
+# %% [markdown] tags=["why"]
+"""
+One version counter is enough to pass. This answer, which needs only redis-py, uses a ticket for each key that is being loaded, so that a change to one product does not spoil the loads of all the others. An invalidation or a flush tears up the ticket. It also stops caching while it knows that it is deaf, and has a TTL and a size limit. The caller whose load was overtaken still gets the old value once, which is fair: it asked before the change.
+"""
+
+# %% [markdown]
+"""
+### Built in: `CLIENT TRACKING`
+
+If the data lives in the server itself, the server can send the invalidations, and no writer can forget to. It remembers which keys a connection has read, and pushes a message when one changes. This needs RESP3, from [lesson 05](05_subscriber_context_and_resp3.ipynb).
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+A connection reads a price, which then changes twice. How many invalidations does it get?
+"""
+
+# %%
+r.set("price:tea", 450)
+tracker = server.console(protocol=3, name="app")
+tracker.send("CLIENT TRACKING ON")
+tracker.send("GET price:tea")
+
+r.set("price:tea", 480)
+r.set("price:tea", 520)
+tracker.send("PING")
+tracker
+
+# %% [markdown] tags=["answer"]
+"""
+One. After it, the server assumes that the copy is gone, until the connection reads the key again. `CLIENT TRACKING ON BCAST PREFIX price:` reports every change instead.
+"""
+
+# %% tags=["claim"]
+assert tracker.receive().value == [b"invalidate", [b"price:tea"]] and not tracker.receive(0).frames
+
+# %% [markdown]
+"""
+The same rules hold: flush when the connection is lost, and mind the race. redis-py 8.2 can do all of it for you, with `cache_config=CacheConfig()`, but only on Redis. On Valkey it refuses to connect.
+
+## Recap
+
+- Save, then publish the key. Send "forget it", not the new value.
+- Flush whenever a subscription is confirmed.
+- Do not store a load that an invalidation overtook.
+- Keep a TTL for what nobody can detect.
+
+**Questions**
+
+1. Why flush at the confirmation, and not only when the connection breaks?
+2. The broker restarts, and all eight servers flush at once. Who suffers?
+3. Which failure does only the TTL repair?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. A price that is loaded during the gap can change unheard before the gap ends.
+2. The database, which gets every server's loads together.
+3. A writer that saved and never published.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** After a flush, a hundred requests for tea arrive together, and each one loads it. Make them share one load, without bringing the race back.
+
+Next: [12. Lists and streams](12_lists_and_streams.ipynb).
+"""

@@ -1,0 +1,448 @@
+# %% [markdown]
+"""
+# 12. Lists and streams: is Pub/Sub the right tool?
+
+A lost price update is a nuisance. A lost order is a customer who paid for nothing. The same server has two other ways to pass messages, and both keep them: a **list**, and a **stream**, which is a log that only grows.
+
+Here is one paid order, sent all three ways while nobody is reading.
+"""
+
+# %%
+import lab
+
+server = lab.server()
+r = server.client()
+
+r.publish("paid", "order 1001")  # PUBLISH paid "order 1001"
+r.lpush("paid:list", "order 1001")  # LPUSH paid:list "order 1001"
+r.xadd("paid:stream", {"order": 1001}, id="1-0")  # XADD paid:stream 1-0 order 1001
+
+# %% [markdown] tags=["predict"]
+"""
+The warehouse comes along, and then the accounts department. What does each get from each of the three?
+"""
+
+# %%
+got = {}
+for reader in ("warehouse", "accounts"):
+    got[reader] = (
+        lab.watch(server, "paid", name=reader).messages,
+        r.rpop("paid:list"),  # RPOP paid:list
+        r.xrange("paid:stream"),  # XRANGE paid:stream - +
+    )
+    print(f"{reader:10}", *got[reader], sep="  |  ")
+
+# %% [markdown] tags=["answer"]
+"""
+From the channel, nothing: a message is heard live or never. From the list, the first reader takes the order, and it is gone. The stream still has it for everyone, since reading removes nothing.
+"""
+
+# %% tags=["claim"]
+assert got["accounts"][:2] == ([], None) and got["accounts"][2] == got["warehouse"][2] != []
+
+# %% [markdown]
+"""
+Neither needs polling: `BRPOP` and `XREAD BLOCK` wait for the next item. Each stream **entry** has an id, normally made by the server from the time, and some fields.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+Pub/Sub is said to have by far the lowest latency. How much quicker is it than a list or a stream, from sending to a waiting reader?
+"""
+
+# %% tags=["varying"]
+import statistics
+import time
+
+import redis
+
+
+def latency(send, *wait):
+    reader, times = redis.Connection(**server.login({"protocol": 2})), []
+    if wait[0] == "SUBSCRIBE":
+        reader.send_command(*wait)
+        reader.read_response()
+    for _ in range(300):
+        if wait[0] != "SUBSCRIBE":
+            reader.send_command(*wait)
+        lab.wait_until(lambda: r.info("clients")["blocked_clients"] or wait[0] == "SUBSCRIBE")
+        began = time.perf_counter()
+        send()
+        reader.read_response()
+        times.append(time.perf_counter() - began)
+    reader.disconnect()
+    return statistics.median(times) * 1e6
+
+
+delays = {
+    "Pub/Sub": latency(lambda: r.publish("c", 1), "SUBSCRIBE", "c"),
+    "list": latency(lambda: r.lpush("l", 1), "BRPOP", "l", 5),
+    "stream": latency(lambda: r.xadd("s", {"n": 1}), "XREAD", "BLOCK", 5000, "STREAMS", "s", "$"),
+}
+lab.show.bars({"Median delay, in microseconds": delays})
+
+# %% [markdown] tags=["answer"]
+"""
+Hardly at all. Each is one trip to the server and one back. Choose by what happens when things go wrong, not by speed.
+"""
+
+# %% tags=["claim"]
+assert max(delays.values()) < 10 * delays["Pub/Sub"]
+
+# %% [markdown]
+"""
+## Four questions
+
+Answer them for a job of your own.
+"""
+
+
+# %%
+def chooser(may_lose_some=True, needs_history=False, many_receivers=True, slow_receivers=False):
+    against = {
+        "Pub/Sub": [
+            not may_lose_some and "loses what is sent while a reader is away",
+            needs_history and "keeps nothing",
+            slow_receivers and "disconnects a reader that falls behind",
+        ],
+        "list": [
+            needs_history and "forgets an item once it is taken",
+            many_receivers and "gives each item to one reader only",
+        ],
+        "stream": [],
+    }
+    return lab.show.choices({tool: [why for why in whys if why] for tool, whys in against.items()})
+
+
+lab.show.explore(chooser)
+
+# %% [markdown]
+"""
+Take the first that fits, since each needs more looking after than the one before. Pub/Sub shines where only the present matters and an old message would mislead: presence, live dashboards, the latest value of something.
+
+### Exercise 1: `pick_tools`
+
+Return a dict that gives `"pubsub"`, `"list"` or `"stream"` for each case. The check runs each case with your choice.
+
+| Case | Need |
+|---|---|
+| `"typing"` | Every open chat window shows "the agent is typing". |
+| `"labels"` | Two printers share the shipping labels, even those queued overnight. Printed ones must not stay on the server. |
+| `"orders"` | The warehouse and accounts each need every order, even after an hour's downtime. |
+| `"presence"` | Agents get a pop-up when a customer opens the site, but not for visits before they logged in. |
+| `"audit"` | Two auditors will each read this month's refunds, next month. |
+"""
+
+
+# %% tags=["stub"]
+def pick_tools():
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def pick_tools():
+    return {
+        "typing": "pubsub",
+        "labels": "list",
+        "orders": "stream",
+        "presence": "pubsub",
+        "audit": "stream",
+    }
+
+
+# %% [markdown] tags=["why"]
+"""
+For typing and presence, forgetting is a feature. Labels are work to share out, and a list cleans up after itself. Orders and the audit need a copy for each reader and a past, which only a stream has.
+"""
+
+# %% [markdown]
+"""
+## Going further
+
+### Keeping is not enough
+
+`RPOP` removes a job before the work is done, so a worker that crashes takes the job with it. `LMOVE` instead moves it, in one step, to a list of the worker's own, where it stays until `LREM` removes it.
+"""
+
+# %%
+r.delete("labels", "labels:w1")
+r.lpush("labels", "first", "second")
+
+job = r.lmove("labels", "labels:w1", "RIGHT", "LEFT")  # LMOVE labels labels:w1 RIGHT LEFT
+print("Working on", job, "which is safe in", r.lrange("labels:w1", 0, -1))
+r.lrem("labels:w1", 1, job)  # LREM labels:w1 1 first
+
+# %% [markdown]
+"""
+### Exercise 2: `work_through`
+
+Jobs are pushed on the left of the list `queue`. Call `handle(job)` for each, oldest first, and return when none is left. The check kills you at every step in turn, and starts you again with the same `worker` name. No job may be lost, and at the end no key may remain. *About eight lines.*
+"""
+
+
+# %% tags=["stub"]
+def work_through(client, queue, worker, handle):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def work_through(client, queue, worker, handle):
+    mine = f"{queue}:{worker}"
+    while True:
+        job = client.lindex(mine, -1)
+        if job is None:
+            job = client.lmove(queue, mine, "RIGHT", "LEFT")
+        if job is None:
+            return
+        handle(job)
+        client.lrem(mine, 1, job)
+
+
+# %% [markdown] tags=["why"]
+"""
+A job is on one list or the other until it has been handled, and the worker's own list comes first. A crash between `handle` and `lrem` repeats the job. A service would wait with `blmove`. The weak spot is a worker that never comes back: someone must find its list, and streams do that bookkeeping for you.
+"""
+
+# %% [markdown]
+"""
+### Consumer groups
+
+A **group** is a named position in a stream. Each group gets every entry, and shares them out among its **consumers**. An entry that has been handed out is **pending** until it is **acknowledged**. The id `>` asks for entries that nobody in the group has had.
+"""
+
+# %%
+r.delete("orders")
+r.xadd("orders", {"order": 1001}, id="1-0")
+r.xgroup_create(
+    "orders", "packers", id="0", mkstream=True
+)  # XGROUP CREATE orders packers 0 MKSTREAM
+
+# XREADGROUP GROUP packers ana COUNT 1 BLOCK 100 STREAMS orders >
+r.xreadgroup("packers", "ana", {"orders": ">"}, count=1, block=100)
+
+# %% [markdown] tags=["predict"]
+"""
+Ana crashes without acknowledging. Does the order come back, to her or to Bo? And what is the group's `lag`, the number that dashboards show as its backlog?
+"""
+
+# %%
+again = [r.xreadgroup("packers", name, {"orders": ">"}, block=100) for name in ("ana", "bo")]
+(group,) = r.xinfo_groups("orders")  # XINFO GROUPS orders
+print(again, "lag:", group["lag"], "pending:", group["pending"])
+
+# %% [markdown] tags=["answer"]
+"""
+It never comes back by itself. And the lag is 0, because that counts only entries that were never handed out. A group is finished when `lag` and `pending` are both 0.
+"""
+
+# %% tags=["claim"]
+assert again == [[], []] and (group["lag"], group["pending"]) == (0, 1)
+
+# %% [markdown]
+"""
+Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns a place to go on from, the entries, and the ids of any that were deleted meanwhile.
+"""
+
+# %%
+print(r.xautoclaim("orders", "packers", "bo", 100))  # XAUTOCLAIM orders packers bo 100 0
+r.xack("orders", "packers", "1-0")  # XACK orders packers 1-0
+
+# %% [markdown]
+"""
+### The same crash, three ways
+
+Each of these readers takes whatever is waiting for it, and calls `work` on each order.
+"""
+
+
+# %%
+def from_channel(pubsub, work):
+    while message := pubsub.get_message(timeout=0.2):
+        work(message["data"])
+
+
+def from_list(pubsub, work):
+    while order := r.rpop("queue"):
+        work(order)
+
+
+def from_group(pubsub, work):
+    for start in ("0", ">"):  # its own pending entries, then new ones
+        for _, entries in r.xreadgroup("g", "me", {"log": start}):
+            for entry_id, fields in entries:
+                work(fields[b"n"])
+                r.xack("log", "g", entry_id)
+
+
+# %% [markdown]
+"""
+Nine orders are sent. The reader dies on the third, either before or after doing the work, and is away while three more are sent.
+"""
+
+# %%
+import contextlib
+
+
+def survive(reader, dies):
+    r.delete("queue", "log")
+    r.xgroup_create("log", "g", id="0", mkstream=True)
+    done = []
+
+    def work(order):
+        fatal = order == b"3" and batch == (1, 2, 3)
+        if not fatal or dies == "after the work":
+            done.append(int(order))
+        if fatal:
+            raise lab.Crash
+
+    for batch in (1, 2, 3), (4, 5, 6), (7, 8, 9):
+        with contextlib.suppress(lab.Crash), r.pubsub() as pubsub:
+            if present := 4 not in batch:
+                pubsub.subscribe("live"), pubsub.get_message(timeout=5)
+            for order in batch:
+                r.publish("live", order), r.lpush("queue", order), r.xadd("log", {"n": order})
+            if present:
+                reader(pubsub, work)
+    return done
+
+
+def compare(dies="before the work"):
+    readers = {"Pub/Sub": from_channel, "list, RPOP": from_list, "stream": from_group}
+    done = {name: survive(reader, dies) for name, reader in readers.items()}
+    return lab.show.timeline(range(1, 10), done, {2: f"dies {dies}", 6: "back"})
+
+
+lab.show.explore(compare, dies=["before the work", "after the work"])
+
+# %% tags=["claim"]
+assert [row["lost"] for row in compare().counts.values()] == [4, 1, 0]
+assert [row["duplicated"] for row in compare("after the work").counts.values()] == [0, 0, 1]
+
+# %% [markdown]
+"""
+The stream loses nothing, and pays for it with a duplicate. Forgetting a message before the work gives **at most once**, and after the work, **at least once**. There is no third choice, so make the work **idempotent**: harmless to repeat.
+
+A popular recipe is a mark: `SET sent:1001 1 NX EX 86400` succeeds only the first time, so send the e-mail only if it does.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+The worker crashes between the two steps, and the order is delivered again. How many e-mails go out?
+"""
+
+# %%
+r.delete("sent:1001", "sent:1002")
+emails = {"mark, then send": 0, "send, then mark": 0}
+for crashes in (True, False):
+    if r.set("sent:1001", 1, nx=True, ex=86400) and not crashes:
+        emails["mark, then send"] += 1
+
+    if not r.exists("sent:1002"):
+        emails["send, then mark"] += 1
+        if not crashes:
+            r.set("sent:1002", 1, nx=True, ex=86400)
+emails
+
+# %% [markdown] tags=["answer"]
+"""
+None, or two if you swap the steps. The mark only moves the gap. It closes when the mark and the work are one step: a unique key in the same database transaction, or an idempotency key that the e-mail provider honours.
+"""
+
+# %% tags=["claim"]
+assert list(emails.values()) == [0, 2]
+
+# %% [markdown]
+"""
+### Exercise 3: `consume`
+
+Write a member of a consumer group, which runs until `stop`, a `threading.Event`, is set. *About twenty lines.*
+
+- Create the group if need be, starting from the first entry. If it exists, `xgroup_create` raises a `redis.ResponseError` that says `BUSYGROUP`.
+- Call `handle(fields)` for each new entry, and acknowledge it. If `handle` raises, leave the entry pending and carry on.
+- Keep taking over entries that have been pending for `min_idle_ms`, and treat them in the same way.
+"""
+
+# %% tags=["stub"]
+import redis
+
+
+def consume(client, stream, group, consumer, handle, stop, min_idle_ms):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+# include recipes/stream_consumer.py
+
+# %% [markdown] tags=["why"]
+"""
+An entry is acknowledged only after `handle` returns, so a crash or an exception leaves it pending, and one mechanism, `xautoclaim`, retries both. This answer needs only redis-py, and goes further than the check. It outlasts a lost connection, and moves an entry that keeps failing to a **dead letter** stream, for a person to look at.
+"""
+
+# %% [markdown]
+"""
+### What keeping costs
+
+Whatever is kept takes memory, and acknowledging an entry does not remove it. `MAXLEN ~ 1000` trims a stream to about that length as you add, even of entries that are unread.
+"""
+
+# %% tags=["varying"]
+r.delete("list", "stream", "trimmed")
+pipe = r.pipeline(transaction=False)
+for _ in range(10_000):
+    order = "x" * 100
+    pipe.publish("channel", order).lpush("list", order).xadd("stream", {"o": order})
+    pipe.xadd("trimmed", {"o": order}, maxlen=1000)  # XADD trimmed MAXLEN ~ 1000 * o ...
+pipe.execute()
+
+sizes = {key: (r.memory_usage(key) or 0) / 1000 for key in ("channel", "list", "stream", "trimmed")}
+lab.show.bars({"Memory after 10,000 unread orders, in kB": sizes})
+
+# %% tags=["claim"]
+assert sizes["channel"] == 0 < sizes["trimmed"] < sizes["stream"] / 5 and r.xlen("trimmed") >= 1000
+
+# %% [markdown]
+"""
+Without trimming, the server reaches `maxmemory`. With the default policy it then refuses more, which is **back-pressure**: the sender finds out that the readers are behind. A publisher never does.
+"""
+
+# %%
+full = server.console(name="a full server")
+r.config_set("maxmemory", 1)
+replies = [full.send(line) for line in ("LPUSH list x", "XADD stream * o x", "PUBLISH channel x")]
+r.config_set("maxmemory", 0)
+full
+
+# %% tags=["claim"]
+assert ["OOM" in str(reply) for reply in replies] == [True, True, False]
+
+# %% [markdown]
+"""
+And all of it is in memory: without persistence, a restart loses a stream too. When you find yourself building delayed retries, priorities and dead letters, look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
+
+## Recap
+
+- Pub/Sub: everyone who is there. A list: one worker. A stream: every group, whenever it comes.
+- All three are about as quick.
+- Not losing means sometimes repeating. Make handlers idempotent.
+- Pending entries must be claimed, and streams must be trimmed.
+
+**Questions**
+
+1. Three services need every order, and each runs four workers. How many groups and consumers?
+2. `lag` is 0 and customers are waiting. Where do you look?
+3. What happens if `min_idle_ms` is shorter than the handler takes?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. Three groups, of four consumers each.
+2. At `pending`: entries that a consumer took and never acknowledged.
+3. Consumers take entries from colleagues that are still working, so they are handled twice.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** Combine them. Add each order to a stream and publish its id, in one transaction. Let a dashboard listen to the channel, and fill any gap with `XRANGE`.
+
+Next: [13. Chat capstone](13_chat_capstone.ipynb).
+"""

@@ -1,0 +1,503 @@
+# %% [markdown]
+"""
+# 13. Chat capstone: can I build it?
+
+The shop wants a support chat. Each browser keeps a **WebSocket** open: a connection over which either side can send text at any time. The process that holds those connections is a **worker**.
+
+Here is a whole worker, in asyncio. `serve` runs once for each user. `async for` yields what the user types and ends when they leave, and `send` writes to their window. `lab.chat` starts two such workers, A and B, on real sockets, as a load balancer would have it.
+"""
+
+# %%
+import asyncio
+
+import lab
+
+server = lab.server()
+r = server.client()
+
+
+class LocalWorker:
+    def __init__(self, client):
+        self.rooms = {}
+
+    async def serve(self, websocket, room):
+        members = self.rooms.setdefault(room, set())
+        members.add(websocket)
+        try:
+            async for text in websocket:
+                for member in list(members):
+                    await member.send(text)
+        finally:
+            members.remove(websocket)
+
+    async def run(self):
+        """Runs once, beside all the users. This worker has no use for it."""
+
+
+chat = lab.chat(server, LocalWorker, name="local")
+
+# %% [markdown] tags=["predict"]
+"""
+A customer and an agent are in the same room, but have landed on different workers. What does each see when the customer speaks? The windows are live: type in them.
+"""
+
+# %%
+customer, agent = chat.join("customer", worker="A"), chat.join("agent", worker="B")
+customer.say("Where is my tea?")
+lab.wait_until(lambda: customer.messages)
+lab.show.side_by_side(customer, agent)
+
+# %% [markdown] tags=["answer"]
+"""
+The customer talks to herself. Each worker knows only its own connections. This passes every test on a laptop, and fails on the day that the shop starts a second process.
+"""
+
+# %% tags=["claim"]
+assert agent.messages == []
+
+# %% [markdown]
+"""
+## A room is a channel
+
+Let workers publish what their users type on `room:<room>`, and deliver only what they hear there. It then makes no difference who is on which worker.
+
+A worker must wait for two things at once, the browser and the channel. In asyncio, `create_task` sets one of them going in the background, and `cancel` ends it.
+"""
+
+# %%
+async with server.async_client() as client, client.pubsub() as pubsub:
+    await pubsub.subscribe("room:demo")  # SUBSCRIBE room:demo
+    inbox = asyncio.Queue()
+
+    async def forward():
+        async for message in pubsub.listen():
+            await inbox.put(message)
+
+    task = asyncio.create_task(forward())
+    print(await inbox.get())
+    await client.publish("room:demo", "olá")  # PUBLISH room:demo olá
+    print(await inbox.get())
+    task.cancel()
+
+# %% [markdown]
+"""
+### Exercise 1: `bridge`
+
+Serve one user. `client` is an asyncio client. Publish each text from `websocket` on `room:<room>`, and send the user each message from that channel, as a `str`. When the user leaves, leave no subscription behind. *About twelve lines.*
+"""
+
+# %% tags=["stub"]
+import asyncio
+
+
+async def bridge(client, websocket, room):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+import asyncio
+
+
+async def bridge(client, websocket, room):
+    async def forward():
+        async for message in pubsub.listen():
+            if message["type"] == "message":
+                await websocket.send(message["data"].decode(errors="replace"))
+
+    async with client.pubsub() as pubsub:
+        await pubsub.subscribe(f"room:{room}")
+        task = asyncio.create_task(forward())
+        try:
+            async for text in websocket:
+                await client.publish(f"room:{room}", text)
+        finally:
+            task.cancel()
+
+
+# %% [markdown] tags=["why"]
+"""
+The speaker's own message comes back by the channel like anyone else's, so all users see the same order. `finally` and `async with` tidy up however the user leaves. The text goes through unchanged, and it is the page's job to show it as text, never as HTML.
+"""
+
+# %% [markdown]
+"""
+These windows run on your `bridge`. Run the cell again whenever you change it.
+"""
+
+# %%
+chat = lab.chat(server, bridge, name="bridge")
+lab.show.side_by_side(chat.join("Ana", worker="A"), chat.join("Bo", worker="B"))
+
+# %% [markdown]
+"""
+## Going further
+
+### A connection for each user
+
+Your bridge opens a connection to the broker for every user. A server accepts `maxclients` of them, 10,000 by default, and 20 here.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+It is often said that each subscription costs a connection. How many users can this server carry?
+"""
+
+# %%
+import contextlib
+
+import redis
+
+with lab.server(name="small", config={"maxclients": 20}) as small:
+    with redis.Redis.from_url(small.url) as client, client.pubsub() as shared:
+        shared.subscribe(*(f"room:{number}" for number in range(20_000)))
+        rooms = [shared.get_message(timeout=5) for _ in range(20_000)][-1]["data"]
+
+        users = []
+        with contextlib.suppress(redis.ConnectionError):  # "max number of clients reached"
+            while len(users) < 50:
+                (own := client.pubsub()).subscribe("room:0")
+                users.append(own)
+
+print(f"With a connection each: about {round(len(users), -1)} users. On one: {rooms:,} rooms.")
+
+# %% [markdown] tags=["answer"]
+"""
+With a `PubSub` each, fewer than 20, and then the checkout cannot connect either. But a subscription is not a connection: a single one held 20,000. A worker should have **one** subscribed connection, and pass messages on to its users itself.
+"""
+
+# %% tags=["claim"]
+assert len(users) < 20 and rooms == 20_000
+
+# %% [markdown]
+"""
+Here is the simplest such worker. It hears every room, by a pattern.
+"""
+
+
+# %%
+class SharedWorker:
+    def __init__(self, client):
+        self.client, self.rooms = client, {}
+
+    async def serve(self, websocket, room):
+        self.rooms.setdefault(room, set()).add(websocket)
+        try:
+            async for text in websocket:
+                await self.client.publish(f"room:{room}", text)
+        finally:
+            self.rooms[room].remove(websocket)
+
+    async def run(self):
+        async with self.client.pubsub(ignore_subscribe_messages=True) as pubsub:
+            await pubsub.psubscribe("room:*")  # PSUBSCRIBE room:*
+            async for message in pubsub.listen():
+                room = message["channel"].decode().removeprefix("room:")
+                for member in list(self.rooms.get(room, ())):
+                    await member.send(message["data"].decode())
+
+
+# %%
+chat = lab.chat(server, SharedWorker, name="shared")
+cy, di = chat.join("Cy", "A", room="help"), chat.join("Di", "B", room="help")
+lab.wait_until(lambda: r.publish("room:nobody", "") == 2)  # both workers are listening
+
+cy.say("Where is my tea?")
+lab.wait_until(lambda: cy.messages and di.messages)
+lab.show.side_by_side(cy, di)
+
+# %% [markdown]
+"""
+It works, and has three faults, one for each exercise that is left.
+
+### Hear only your own rooms
+
+With that pattern, every worker gets every message of the whole site. The server pays for each copy, and also tests each `PUBLISH` against every pattern that anyone holds, so a pattern for each room would be worse. These are its own timings.
+"""
+
+
+# %% tags=["varying"]
+def cost(subscribers=0, patterns=0):
+    with lab.server(name="bench") as bench, bench.client(max_connections=200) as client:
+        ears = [client.pubsub() for _ in range(subscribers + 1)]
+        for ear in ears[1:]:
+            ear.subscribe("room:a"), ear.get_message(timeout=5)
+        ears[0].psubscribe("unused", *(f"room:{number}:*" for number in range(patterns)))
+        lab.wait_until(lambda: client.pubsub_numpat() > patterns)
+        for _ in range(200):
+            client.publish("room:a", "hello")
+        return client.info("commandstats")["cmdstat_publish"]["usec_per_call"]  # INFO commandstats
+
+
+costs = {f"{count} subscribers": cost(subscribers=count) for count in (1, 10, 100)}
+costs |= {f"{count:,} other patterns": cost(patterns=count) for count in (1000, 20_000)}
+lab.show.bars({"Server time for one PUBLISH, in microseconds": costs})
+
+# %% tags=["claim"]
+assert costs["20,000 other patterns"] > costs["1 subscribers"]
+
+# %% [markdown]
+"""
+Exact channels cost nothing when they do not match. So subscribe by name, to the rooms that have someone in them.
+
+Only one task may read a `PubSub`, and life is simplest if only that task touches it at all. Users will come and go in a plain table, and the reading task will bring the subscriptions into line between reads.
+
+### Exercise 2: `Rooms`
+
+`join` and `leave` only keep the table, and `members` returns who is in a room, if anyone. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. After a reconnect, it is given a new `PubSub`. *About twenty lines.*
+"""
+
+
+# %% tags=["stub"]
+class Rooms:
+    def __init__(self):
+        raise NotImplementedError
+
+    def join(self, room, member):
+        raise NotImplementedError
+
+    def leave(self, room, member):
+        raise NotImplementedError
+
+    def members(self, room):
+        raise NotImplementedError
+
+    async def sync(self, pubsub):
+        raise NotImplementedError
+
+
+# %% tags=["solution"]
+class Rooms:
+    def __init__(self):
+        self.by_room, self.pubsub, self.subscribed = {}, None, set()
+
+    def join(self, room, member):
+        self.by_room.setdefault(room, set()).add(member)
+
+    def leave(self, room, member):
+        self.by_room[room].remove(member)
+        if not self.by_room[room]:
+            del self.by_room[room]
+
+    def members(self, room):
+        return list(self.by_room.get(room, ()))
+
+    async def sync(self, pubsub):
+        if pubsub is not self.pubsub:
+            self.pubsub, self.subscribed = pubsub, set()
+        wanted = set(self.by_room)
+        for room in wanted - self.subscribed:
+            await pubsub.subscribe(f"room:{room}")
+        for room in self.subscribed - wanted:
+            await pubsub.unsubscribe(f"room:{room}")
+        self.subscribed = wanted
+
+
+# %% [markdown] tags=["why"]
+"""
+The table says what is wanted, and `sync` makes it so. Joining therefore cannot fail, even while the broker is down, and a reconnect is no special case. `wanted` is a copy, because users may come and go during each `await`. With many thousands of rooms, add a flag that skips the comparison when nothing has changed.
+"""
+
+# %% [markdown]
+"""
+### A phone in a tunnel
+
+Eve and Flo are on the same worker, in different rooms. Eve's phone stops reading, while her room is busy.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+Six messages are sent to Flo's room, three of them after that. How many does she get?
+"""
+
+# %%
+import time
+
+with contextlib.closing(lab.chat(server, SharedWorker, name="tunnel")) as chat:
+    eve, flo = chat.join("Eve", "A", room="busy"), chat.join("Flo", "A", room="calm")
+    lab.wait_until(lambda: r.publish("room:nobody", "") >= 4)
+    for number in range(1, 7):
+        if number == 4:
+            eve.stall()
+            for _ in range(100):
+                r.publish("room:busy", "x" * 16_000)
+        r.publish("room:calm", number)
+    lab.wait_until(lambda: len(flo.messages) >= 3)
+    time.sleep(0.5)  # ample time for the rest
+
+lab.show.timeline(range(1, 7), {"Flo": map(int, flo.messages)}, {3: "Eve stalls"})
+
+# %% [markdown] tags=["answer"]
+"""
+Three. Once Eve's socket is full, `await member.send(...)` waits, and the worker's only reader waits with it. Everyone on the worker is frozen, and in time the broker will drop the worker as a slow subscriber.
+"""
+
+# %% tags=["claim"]
+assert flo.messages == ["1", "2", "3"]
+
+# %% [markdown]
+"""
+### Exercise 3: `Outbox`
+
+Give each user a queue. `put(text)` never waits: if `limit` texts are waiting already, it drops the oldest. `run` sends them to the websocket, in order, until it is cancelled. An `asyncio.Queue(limit)` has `full`, `put_nowait`, `get_nowait` and an awaitable `get`. *About ten lines.*
+"""
+
+# %% tags=["stub"]
+import asyncio
+
+
+class Outbox:
+    def __init__(self, websocket, limit):
+        raise NotImplementedError
+
+    def put(self, text):
+        raise NotImplementedError
+
+    async def run(self):
+        raise NotImplementedError
+
+
+# %% tags=["solution"]
+import asyncio
+
+
+class Outbox:
+    def __init__(self, websocket, limit):
+        self.websocket, self.queue = websocket, asyncio.Queue(limit)
+
+    def put(self, text):
+        if self.queue.full():
+            self.queue.get_nowait()
+        self.queue.put_nowait(text)
+
+    async def run(self):
+        while True:
+            await self.websocket.send(await self.queue.get())
+
+
+# %% [markdown] tags=["why"]
+"""
+All the waiting now happens in a task that belongs to the slow user. This is the broker's output buffer over again, one level down, and you face the same choice when it is full: drop messages, as here, or hang up and let the browser reload.
+"""
+
+# %% [markdown]
+"""
+### Exercise 4: `ChatWorker`
+
+The third fault is that `SharedWorker` dies with its broker. Build the real thing from your `Rooms` and `Outbox`. The check connects 200 users to two workers, stalls one, and restarts the broker. *About forty lines.*
+
+- `serve` gives the user an `Outbox` with a limit of 100, runs it in a task, and keeps it in `Rooms` until the user leaves. It publishes what the user types.
+- `run` owns the only `PubSub`. Call `await pubsub.connect()` first, so that you can read with no subscription. Then `sync`, read with a timeout of about 0.05 s, deliver, and repeat.
+- While the broker is down, `client` raises `redis.ConnectionError`. No user may be disconnected for that. Keep trying, several times a second, and once you are back, send every user a notice that starts with `*`.
+"""
+
+# %% tags=["stub"]
+import asyncio
+
+import redis
+
+
+class ChatWorker:
+    def __init__(self, client):
+        raise NotImplementedError
+
+    async def serve(self, websocket, room):
+        raise NotImplementedError
+
+    async def run(self):
+        raise NotImplementedError
+
+
+# %% tags=["solution"]
+import asyncio
+
+import redis
+
+
+class ChatWorker:
+    def __init__(self, client):
+        self.client, self.rooms, self.everyone = client, Rooms(), set()
+
+    async def serve(self, websocket, room):
+        outbox = Outbox(websocket, 100)
+        sender = asyncio.create_task(outbox.run())
+        self.rooms.join(room, outbox)
+        self.everyone.add(outbox)
+        try:
+            async for text in websocket:
+                try:
+                    await self.client.publish(f"room:{room}", text)
+                except (redis.ConnectionError, redis.TimeoutError):
+                    outbox.put("* That may not have been sent. Please try again.")
+        finally:
+            self.everyone.remove(outbox)
+            self.rooms.leave(room, outbox)
+            sender.cancel()
+
+    async def run(self):
+        interrupted = False
+        while True:
+            try:
+                async with self.client.pubsub() as pubsub:
+                    await pubsub.connect()
+                    await self.rooms.sync(pubsub)
+                    for outbox in self.everyone if interrupted else ():
+                        outbox.put("* Reconnected. You may have missed messages.")
+                    await self.deliver(pubsub)
+            except (redis.ConnectionError, redis.TimeoutError):
+                interrupted = True
+                await asyncio.sleep(0.2)
+
+    async def deliver(self, pubsub):
+        while True:
+            await self.rooms.sync(pubsub)
+            message = await pubsub.get_message(ignore_subscribe_messages=True, timeout=0.05)
+            if message:
+                room = message["channel"].decode().removeprefix("room:")
+                for outbox in self.rooms.members(room):
+                    outbox.put(message["data"].decode(errors="replace"))
+                await asyncio.sleep(0)  # lets the outboxes run during a burst
+
+
+# %% [markdown] tags=["why"]
+"""
+Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. Before production, add lesson 09's heartbeat, check who may join which room, and limit the size and rate of what users send.
+"""
+
+# %% [markdown]
+"""
+Here is your chat. Talk, then run `server.restart()` in a new cell, and talk again.
+"""
+
+# %%
+chat = lab.chat(server, ChatWorker)
+lab.show.side_by_side(chat.join("Gus", "A", room="tea"), chat.join("Hana", "B", room="tea"))
+
+# %% [markdown]
+"""
+## Recap
+
+- Workers meet at the broker: publish what users say, and deliver what the channel brings.
+- One subscribed connection for each worker, on exactly its occupied rooms.
+- One bounded queue for each user, so that the reader never waits.
+- After a gap, subscribe again and say so.
+
+**Questions**
+
+1. 50,000 users on ten workers: how many subscribed connections does the broker see?
+2. A room has 1,000 users, spread over those workers. What does `PUBLISH` return?
+3. The chat outgrows one server. What would you change?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. Ten.
+2. At most 10. The workers do the rest of the fan-out.
+3. Use sharded channels on a cluster. Exact names make that possible, as patterns would not.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** Replace the notice with the missed messages themselves. Keep each room's last thousand in a stream, and have each user catch up from the last id that it was sent.
+
+Back to the [course map](00_start_here.ipynb).
+"""
