@@ -71,16 +71,8 @@ def wait_for_result(trial: Trial) -> str:
     for job, (value, moment, think) in enumerate(
         (
             (b"early", "before you are called", "The message has gone, but the result is stored."),
-            (
-                b"raced",
-                "while your SUBSCRIBE is on its way",
-                "Subscribe first, and look afterwards.",
-            ),
-            (
-                b"raced",
-                "after your first GET",
-                "`subscribe` only sends. Read the confirmation first.",
-            ),
+            (b"raced", "after your first GET", "Subscribe, read the confirmation, and then look."),
+            (b"raced", "while your SUBSCRIBE is on its way", "Look again once you are confirmed."),
             (b"later", "while you wait", "Listen on `done:<job_id>`, then fetch the result."),
             (b"", "while you wait, with an empty result", "An empty result is not a missing one."),
         )
@@ -106,14 +98,16 @@ def _await_one(
 ) -> None:
     relay, done, timeline = trial.relay(), threading.Event(), trial.timeline("you")
 
+    once = threading.Lock()
+
     def finish(_: object = None) -> None:
-        if not done.is_set():
-            done.set()
+        if once.acquire(blocking=False):
             timeline.fault(f"the job finishes {moment}")
             timeline.sent.append(job)
             trial.admin.set(f"result:{job}", value)
             if trial.admin.publish(f"done:{job}", ""):
                 timeline.rows["you"].append(job)
+            done.set()
 
     def hold_subscribe(_: Command) -> None:
         if "SUBSCRIBE" in moment:
@@ -158,9 +152,13 @@ def _expect_no_subscription(trial: Trial, subscribed: Callable[[], bool]) -> Non
 )
 def subscribe_forever(trial: Trial) -> str:
     run = _Dashboard(trial, hides_reconnects=False)
-    run.survive("handler raised", run.poison, "Catch what `on_message` raises.", breaks=False)
     run.keep_quiet()
-    run.survive("server restarted", run.restart, "The server refuses for a while. Keep trying.")
+    run.survive("handler raised", run.poison, "Catch what `on_message` raises.", breaks=False)
+    run.survive(
+        "server restarted",
+        run.restart,
+        "Catch `redis.RedisError`, not Python's own, and keep trying.",
+    )
     run.survive("link half open", run.relay.go_silent, "Send `PING`, and demand an answer in time.")
     trial.stop(run.call, run.stop)
     run = _Dashboard(trial, hides_reconnects=True)
@@ -214,8 +212,11 @@ class _Dashboard:
         self.trial.admin.publish("stock", "poison")
 
     def restart(self) -> None:
+        before = self.relay.attempts
         self.trial.server.kill()
-        self.trial.until(self.call, lambda: False, 0.3)
+        if self.trial.until(self.call, lambda: self.relay.attempts > before + 50, 0.6):
+            think = "A thousand such clients would flatten a server as it starts. Pause."
+            self.trial.wrong("no pause", "A few attempts.", "You made over 50 at once.", think)
         self.trial.server.restart()
 
     def keep_quiet(self) -> None:

@@ -55,7 +55,7 @@ def create_publisher(trial: Trial) -> str:
         if name == "legacy":
             rules = ("on", ">old password", "~*", "&*", "+@all")
             trial.admin.execute_command("ACL", "SETUSER", name, *rules)
-        trial.given(situation, "Give each rule as an argument of its own.")
+        trial.given(situation, "Begin with `reset`, and give each rule as an argument of its own.")
         trial.call(admin, name, password := "green tea 42")
         may = {
             "PUBLISH orders:eu:paid x": "It needs both the command and a `&` rule. `~` is for keys.",
@@ -85,11 +85,18 @@ def create_tenant(trial: Trial) -> str:
         trial.call(admin, tenant, f"{tenant} secret")
     for mine, theirs in tenants.items():
         uses = ("PUBLISH {}:a x", "SUBSCRIBE {}:a", "PSUBSCRIBE {}:*", "SET {}:a x", "GET {}:a")
-        may = {use.format(mine): "Channels need a `&` rule, and keys a `~` rule." for use in uses}
+        may = {
+            use.format(
+                mine
+            ): "Channels need `&` and keys `~`, and a pattern must equal its rule, colon included."
+            for use in uses
+        }
         may |= dict.fromkeys(("UNSUBSCRIBE", "PUNSUBSCRIBE", "PING"), "That is a command too.")
         may_not = {use.format(theirs): "Limit both kinds of rule, colon included." for use in uses}
-        listing = ("PUBSUB CHANNELS", "KEYS *", "SCAN 0", "CLIENT LIST")
-        may_not |= dict.fromkeys(listing, "That lists everyone's names, whatever the rules say.")
+        listing = ("PUBSUB CHANNELS", "KEYS *", "SCAN 0", "RANDOMKEY", "DBSIZE", "CLIENT LIST")
+        may_not |= dict.fromkeys(
+            listing, "That looks at everyone's names. Allow commands one by one."
+        )
         may_not["PSUBSCRIBE *"] = "That pattern hears everyone."
         _judge(trial, mine, f"{mine} secret", may, may_not | _NEVER)
     return "Each tenant has its own channels and keys, and cannot even list the other's."
@@ -134,6 +141,8 @@ def revoke(trial: Trial) -> str:
         rules = ("on", ">secret", "&orders", "+subscribe", "+ping")
         trial.admin.execute_command("ACL", "SETUSER", user, *rules)
         connect(user)
+    idle = trial.own(Link(trial.server))
+    idle.call("AUTH", "partner", "secret")
     first, before = links["partner"], trial.admin.acl_getuser("partner")
     publish()
     for name in (None, "CLIENT"):
@@ -147,10 +156,13 @@ def revoke(trial: Trial) -> str:
         think = "A connection that has subscribed is not checked again. End it."
         trial.wrong("still listening", "No more orders reach it.", "One did.", think)
     if partner or _logs_in(trial, "partner", "secret"):
-        think = "Lock the door before you throw them out."
+        think = "Lock the door before you throw them out, and do both through the `admin` that you are given."
         trial.wrong("came back", "It cannot return.", "It logged in again.", think)
     if not mailer:
         trial.wrong("killed others", "`mailer` carries on.", "It was cut off.", "Kill by user.")
+    if any(each["user"] == "partner" for each in trial.admin.client_list()):
+        think = "It could subscribe on that one. Kill every connection of the user."
+        trial.wrong("still connected", "No connection is left.", "An idle one is.", think)
     with contextlib.suppress(redis.ResponseError):
         trial.admin.execute_command("ACL", "SETUSER", "partner", "on")
     if trial.admin.acl_getuser("partner") != before:

@@ -3,7 +3,6 @@
 import contextlib
 import threading
 from collections import Counter
-from concurrent import futures
 from typing import Any
 
 from lab.grading.exercise import Exercises
@@ -27,18 +26,18 @@ def change_price(trial: Trial) -> str:
     def save(product: str, cents: int) -> None:
         database[product] = cents
         if cents == 520:
-            raise TimeoutError("the database did not confirm")
+            raise EOFError("the database hung up before it confirmed")
 
     client = trial.client(relay)
     for cents, fault, think in (
         (480, "instant reload", "A server that reloads before the save keeps the old price."),
-        (520, "save timed out", "It was saved, although `save` raised. Publish in `finally`."),
+        (520, "save not confirmed", "It was saved, although `save` raised. Publish in `finally`."),
     ):
         timeline.fault(fault)
         timeline.sent.append(cents)
         trial.given(f"`change_price(client, save, 'tea', {cents})`")
         call = trial.start(client, save, "tea", cents)
-        trial.finish(call, may_raise=TimeoutError)
+        trial.finish(call, may_raise=EOFError)
         pane.catch_up()
         if any(message.data != b"tea" for message in pane.messages) or not pane.received:
             happened = f"`invalidate` carried {brief([message.data for message in pane.messages])}."
@@ -77,11 +76,11 @@ def expiring_cache(trial: Trial) -> str:
         (0, "tea", 1, "not loaded", "Call `load` on a miss."),
         (6, "tea", 1, "not cached", "Keep a value for `ttl` seconds."),
         (
-            11,
+            10,
             "tea",
             2,
             "kept too long",
-            "A hit must not renew an entry: a popular one would never go.",
+            "It is `ttl` old, and a hit must not renew it.",
         ),
         (12, "none", 1, "not loaded", "Call `load` on a miss."),
         (13, "none", 1, "None not cached", "`None` is an answer too, and worth keeping."),
@@ -97,7 +96,7 @@ def expiring_cache(trial: Trial) -> str:
         result, truth = trial.invoke(cache.get, key), trial.admin.get(key)
         (timeline.rows if result == truth else timeline.stale)["you"].append(moment)
         if loads[key] != expected or result != truth:
-            happened = f"You returned {brief(result)}, having loaded it {loads[key]} times."
+            happened = f"You returned {brief(result)}, and your count of loads is {loads[key]}."
             trial.wrong(mistake, f"{truth!r}, from load number {expected}.", happened, think)
     return "No value outlived its ttl, and none was loaded without need."
 
@@ -119,9 +118,7 @@ def coherent_cache(trial: Trial) -> str:
         shop.change_while_away()
         shop.change_during_load("disconnect during a load", disconnect=True)
         trial.stop(shop.call, shop.stop)
-    return (
-        "It cached, and was never left stale: not by a disconnect, nor by a race with its own load."
-    )
+    return "It cached, and stayed fresh through disconnects and through races with its own loads."
 
 
 class _Shop:
@@ -136,7 +133,8 @@ class _Shop:
         self._open.set()
         self.relay.before("SUBSCRIBE", self._hold)
         trial.given(
-            "The cache starts.", "`listen` runs in one thread while `get` is called in others."
+            "The cache starts, and a price changes.",
+            "`listen` runs in one thread while `get` is called in others.",
         )
         self.cache = trial.call(trial.client(self.relay, retries=hides_reconnects), self._load)
         self.call = trial.start(self.stop, of=self.cache.listen)
@@ -179,9 +177,10 @@ class _Shop:
         if disconnect:
             self._disconnect()
         self._change(key)
+        # A lock, or an event loop, that the load holds up keeps the listener waiting too: no race.
+        with contextlib.suppress(TimeoutError):
+            self._let_the_listener_catch_up()
         self._open.set()
-        if not self.trial.is_async:  # else the load holds up the listener, and there is no race
-            self._give_the_listener_time()
         self._proceed.set()
         self.trial.finish(reading)
         self._settle()
@@ -190,20 +189,19 @@ class _Shop:
         )
         self._expect_fresh(key, "stored an old load", think)
 
-    def _give_the_listener_time(self) -> None:
-        """Wait until it has caught up, unless a lock that is held across `load` keeps it waiting."""
-        self.trial.until(self.call, self.trial.admin.pubsub_channels)
-        with contextlib.suppress(TimeoutError):
-            for _ in range(2):
-                self.prices["marker"] += 1
-                self.trial.admin.publish("invalidate", "marker")
-                for _ in range(100):
-                    if (
-                        self.trial.start("marker", of=self.cache.get).result(1)
-                        == self.prices["marker"]
-                    ):
-                        break
-                    futures.wait([self.call], 0.01)
+    def _let_the_listener_catch_up(self) -> None:
+        """Change a marker, unheard if the link is down, and wait until its new value is cached."""
+
+        def cached_value() -> Any:
+            before = self.loads["marker"]
+            value = self.trial.start("marker", of=self.cache.get).result(1)
+            return value if self.loads["marker"] == before else None
+
+        cached_value()
+        self.prices["marker"] += 1
+        self.trial.admin.publish("invalidate", "marker")
+        self._open.set()
+        self.trial.until(self.call, lambda: cached_value() == self.prices["marker"])
 
     def _load(self, key: str) -> int:
         self.loads[key] += 1

@@ -51,7 +51,11 @@ def pick_tools(trial: Trial) -> str:
                 "The readers took messages from one another.",
             ),
             (catch_up and len(first | second) < 6, "lost", "The early messages were lost."),
-            (not catch_up and len(first | second) > 3, "replayed", "Old messages came as if new."),
+            (
+                not catch_up and len(first | second) > 3,
+                "replayed",
+                "Old messages were kept, and came as if new.",
+            ),
             (
                 not copies and trial.admin.exists(case),
                 "kept",
@@ -95,7 +99,31 @@ def work_through(trial: Trial) -> str:
     _crash_and_restart(trial, "crash in the handler", commands=None, job=b"b")
     for commands in range(1, 8):
         _crash_and_restart(trial, f"crash after command {commands}", commands, None)
+    _two_workers(trial)
     return "Wherever the worker died, its next start finished every job, in order."
+
+
+def _two_workers(trial: Trial) -> None:
+    timeline, busy, free = trial.timeline("handled"), threading.Event(), threading.Event()
+    timeline.sent += [b"a", b"b"]
+    trial.admin.lpush("jobs", *timeline.sent)
+
+    def handle_slowly(item: bytes) -> None:
+        timeline.rows["handled"].append(item)
+        busy.set()
+        free.wait(1 if trial.is_async else LIMIT)  # an async answer's colleague shares its thread
+
+    trial.given("While `w1` is handling a job, `w2` starts on the same queue.")
+    first = trial.start(trial.client(), "jobs", "w1", handle_slowly)
+    busy.wait(LIMIT)
+    trial.call(trial.client(), "jobs", "w2", timeline.rows["handled"].append)
+    free.set()
+    trial.finish(first)
+    if sorted(map(str, timeline.rows["handled"])) != list(map(str, timeline.sent)):
+        think = "Move a job off the queue before you handle it, to a list named after this worker."
+        trial.wrong(
+            "job shared", "Each job once.", f"They handled {timeline.rows['handled']}.", think
+        )
 
 
 def _crash_and_restart(trial: Trial, fault: str, commands: int | None, job: bytes | None) -> None:
@@ -128,7 +156,12 @@ def _crash_and_restart(trial: Trial, fault: str, commands: int | None, job: byte
         )
         trial.wrong("job lost", "Every job is handled.", happened, think)
     if list(dict.fromkeys(handled)) != timeline.sent:
-        trial.wrong("wrong order", "Oldest first.", happened, "Jobs come in on the left.")
+        trial.wrong(
+            "wrong order",
+            "Oldest first.",
+            happened,
+            "Finish your own list first, then take from the right.",
+        )
     if counts["duplicated"] > dead.is_set() or trial.admin.dbsize():
         think = "Remove a job from your own list once it is handled."
         trial.wrong(
@@ -167,7 +200,18 @@ def consume(trial: Trial) -> str:
 
     def expect(call: Any, items: list[Hashable], mistake: str, think: str) -> None:
         if not trial.until(call, lambda: set(items) <= set(handled)):
-            trial.wrong(mistake, f"{items} are handled.", f"You handled {handled}.", think)
+            trial.wrong(
+                mistake,
+                f"{items} are handled.",
+                f"Of those, you handled {[each for each in items if each in handled]}.",
+                think,
+            )
+
+    trial.given("The stream does not exist yet.", "`mkstream=True` creates it with the group.")
+    call = trial.start(trial.client(), "empty", "packers", "a", handle, stop, 60_000)
+    trial.until(call, lambda: admin.exists("empty"), 1)
+    trial.stop(call, stop)
+    stop.clear()
 
     add(3)
     timeline.faults[2] = "worker crashed"
@@ -184,10 +228,10 @@ def consume(trial: Trial) -> str:
     call = start("b", trial.client(), 60_000)
     add(3)
     expect(call, timeline.sent[3:], "not read", "Read new entries with `>`.")
-    trial.stop(call, stop)
     if b"2" in handled:
         think = "For all you know, `a` is still working on it. Pass `min_idle_ms` on."
-        trial.wrong("stole an entry", "It is left alone for now.", "You took it at once.", think)
+        trial.wrong("stole an entry", "`a`'s entry is left alone.", "You took it at once.", think)
+    trial.stop(call, stop)
 
     trial.given("`c` starts, with `min_idle_ms` 100.", "Catch what `handle` raises, and carry on.")
     call = start("c", trial.client(), 100)

@@ -111,9 +111,12 @@ def bridge(trial: Trial) -> str:
     site = _Site(trial, trial.answer)
     trial.given("Two users are in `tea`, on different workers, and one is in `mugs`.")
     users = [site.join(0, "tea"), site.join(0, "mugs"), site.join(1, "tea")]
-    site.reach(users, "Subscribe to `room:<room>`, and forward while you also read the websocket.")
+    site.reach(
+        users,
+        "Forward from `room:<room>` in a task. An error there, such as decoding a confirmation, is silent.",
+    )
     site.talk(users[0], users)
-    trial.given("They close their browsers.")
+    trial.given("They close their browsers.", "Cancel the forwarding before the `PubSub` closes.")
     for user in users:
         user.close()
     if not site.until(lambda: not trial.admin.pubsub_channels()):
@@ -140,7 +143,7 @@ def rooms(trial: Trial) -> str:
         (
             "join tea ana, join tea bo, join mugs cy",
             "not subscribed",
-            "The channel is `room:<room>`.",
+            "Is it `room:<room>`? An empty `unsubscribe()` drops all.",
         ),
         (
             "leave tea ana",
@@ -149,6 +152,11 @@ def rooms(trial: Trial) -> str:
         ),
         ("leave tea bo", "never left", "A room that nobody is in costs traffic for ever."),
         ("join tea ana", "not subscribed", "A room can fill again."),
+        (
+            "leave tea ana, sync, join tea ana",
+            "trusted redis-py",
+            "`pubsub.channels` lags. Keep your own set.",
+        ),
         ("reconnect", "forgot after a reconnect", "A new `PubSub` has no subscriptions."),
     ):
         trial.given(f"So far there are {sorted(present)}. Then: {steps}; and `sync`.", think)
@@ -157,10 +165,12 @@ def rooms(trial: Trial) -> str:
                 trial.prepare(pubsub.aclose)
                 eventually(lambda: not trial.admin.pubsub_channels())
                 pubsub = client.pubsub()
+            elif verb == "sync":
+                trial.invoke(answer.sync, pubsub)
             else:
                 trial.invoke(getattr(answer, verb), *pair)
                 present ^= {(pair[0], pair[1])}
-        for _ in range(2):
+        for again in (False, True):
             sent.clear()
             trial.invoke(answer.sync, pubsub)
             trial.prepare(pubsub.ping)
@@ -168,12 +178,12 @@ def rooms(trial: Trial) -> str:
                 "type"
             ] != "pong":
                 pass
-        expected = sorted({f"room:{room}".encode() for room, _ in present})
-        if (actual := sorted(trial.admin.pubsub_channels())) != expected:
-            trial.wrong(mistake, f"Subscriptions to {expected}.", f"You hold {actual}.", think)
-        if sent:
-            think = "`sync` runs many times a second. With no change, it must send nothing."
-            trial.wrong("chatty", "A second `sync` sends nothing.", f"It sent {sent}.", think)
+            expected = sorted({f"room:{room}".encode() for room, _ in present})
+            if (actual := sorted(trial.admin.pubsub_channels())) != expected:
+                trial.wrong(mistake, f"Subscriptions to {expected}.", f"You hold {actual}.", think)
+            if again and sent:
+                think = "`sync` runs many times a second. With no change, it must send nothing."
+                trial.wrong("chatty", "A second `sync` sends nothing.", f"It sent {sent}.", think)
         for room in ("tea", "empty"):
             members = sorted(trial.invoke(answer.members, room))
             if members != (inside := sorted(user for where, user in present if where == room)):
@@ -245,11 +255,11 @@ def chat_worker(trial: Trial) -> str:
     timeline = trial.timeline("a user")
     timeline.fault("broker restarted")
     timeline.sent.append("anyone there?")
-    told_before = [len(user.messages) for user in users]
     trial.server.kill()
     users[2].send("anyone there?")
     newcomer = site.join(1, "new")
     site.until(lambda: False, 0.5)
+    told_before = [len(user.messages) for user in users]
     trial.server.restart()
     site.reach([*users, newcomer], think)
 
@@ -258,7 +268,9 @@ def chat_worker(trial: Trial) -> str:
         return sum(not any(text.startswith("*") for text in texts) for texts in recent)
 
     if not site.until(lambda: not untold()):
-        think = "Messages may have been lost, and only you can know. Send everyone the notice."
+        think = (
+            "Messages may have been lost, and only you can know. Send the notice once you are back."
+        )
         trial.wrong("gap hidden", "A text that starts with `*`.", f"{untold()} got none.", think)
     site.talk(users[2], users)
 

@@ -29,6 +29,7 @@ class Relay(Address):
         self._lock = threading.Lock()
         self._before, self._after = _Hooks(), _Hooks()
         self._wires: list[_Wire] = []
+        self.attempts = 0  # to connect, the refused ones included
         self._delay = 0.0
         self._flowing = threading.Event()
         self._flowing.set()
@@ -110,6 +111,7 @@ class Relay(Address):
         with self._listener:
             while not self._closed:
                 client, _ = self._listener.accept()
+                self.attempts += 1
                 with self._lock:
                     if self._refusing or not self.server.running:
                         client.close()

@@ -19,8 +19,9 @@ MAX_NODES = 16
 
 _OPTIONS: config.Options = {
     "cluster-enabled": "yes",
-    # A busy laptop must not look like a dead node. `kill` starts the election itself.
-    "cluster-node-timeout": 600_000,
+    # Valkey reopens a link only after a tenth of this, and drops some while the nodes are meeting.
+    "cluster-node-timeout": 5000,
+    "cluster-replica-no-failover": "yes",  # `kill` starts the election itself
     "cluster-ping-interval": 100,
     "cluster-allow-replica-migration": "no",
     "repl-diskless-sync-delay": 0,
@@ -178,8 +179,9 @@ class Cluster:
             if index < primaries:
                 first, after = (round(SLOTS * edge / primaries) for edge in (index, index + 1))
                 node.call("CLUSTER", "ADDSLOTSRANGE", first, after - 1)
-            for other in self.nodes[:index]:
-                node.call("CLUSTER", "MEET", other.host, other.port, other.bus_port)
+            # Gossip does the rest. Introductions that cross can leave a node listed twice.
+            if index:
+                self.nodes[0].call("CLUSTER", "MEET", node.host, node.port, node.bus_port)
         self._wait("meet", lambda: all(map(self._knows_everyone, self.nodes)))
         replicas = self.nodes[primaries:]
         for node in replicas:
@@ -189,17 +191,21 @@ class Cluster:
             return (
                 node.fields("CLUSTER", "INFO")["cluster_state"] == "ok"
                 and node.fields("INFO", "replication").get("master_link_status", "up") == "up"
+                and self._knows_everyone(node)
                 and node.call("CLUSTER", "NODES").count("slave ") == len(replicas)
             )
 
         self._wait("come up", lambda: all(map(is_up, self.nodes)) and self._agree())
         self._wait("list its replicas", lambda: all(map(self._lists_everyone, self.nodes)))
         for node in self.nodes:
-            node.call("CONFIG", "SET", "cluster-ping-interval", 500)  # gossip less from now on
+            # From now on gossip less, and never take a busy laptop for a dead node.
+            node.call(
+                "CONFIG", "SET", "cluster-ping-interval", 500, "cluster-node-timeout", 600_000
+            )
 
     def _knows_everyone(self, node: Node) -> bool:
-        table = node.call("CLUSTER", "NODES")
-        return all(other.id in table for other in self.nodes) and "handshake" not in table
+        rows = [line.split() for line in node.call("CLUSTER", "NODES").splitlines()]
+        return {row[0]: row[7] for row in rows} == {each.id: "connected" for each in self.nodes}
 
     def _lists_everyone(self, node: Node) -> bool:
         return sum(len(row) - 2 for row in node.call("CLUSTER", "SLOTS")) == len(self.nodes)

@@ -55,7 +55,7 @@ assert read == [1, 2, 3, "subscribe", 7, 8, 9]
 
 # %% [markdown]
 """
-That client was made with `Redis(host=...)`, which retries by default. One from `Redis.from_url(...)` does not, and raises `ConnectionError`. Code that you share must cope with both.
+That client was made with `Redis(host=...)`, which retries by default. One from `Redis.from_url(...)` does not, and raises `redis.ConnectionError`, which is not Python's own class of that name, or `redis.TimeoutError` if the server does not answer. Code that you share must cope with both kinds of client.
 
 Two more faults. The server restarts. Or the link goes **half open**: something in between, often a firewall that has forgotten a quiet connection, drops every packet and tells neither end.
 """
@@ -229,7 +229,7 @@ with server.client(max_connections=3) as small:
     try:
         small.get("stock")
     except redis.ConnectionError as error:
-        print(repr(error))
+        print("GET failed:", error)
     forgotten[0].close()
     print("After closing one:", small.ping())
 
@@ -242,8 +242,8 @@ The time before your subscription is confirmed is a gap like any other. On one m
 
 # %%
 link = lab.relay(server)
-link.delay(0.2)
-with link.client(protocol=2, driver_info=None) as client, client.pubsub() as pubsub:
+link.delay(0.15)
+with link.client() as client, client.pubsub() as pubsub:
     pubsub.subscribe("done:7")
     early = r.publish("done:7", "")
     pubsub.get_message(timeout=5)
@@ -292,12 +292,12 @@ It looks at the key whenever anything arrives. The first thing is the confirmati
 """
 ### Exercise 3: `subscribe_forever`
 
-Put it all together, in a subscriber worth taking to work. The check runs it through all three faults, with both kinds of client. It does not expect you to receive what was lost. *About thirty lines.*
+Write a subscriber worth taking to work. It finds gaps from its connection alone, so it needs no sequence numbers. The check runs it through all three faults, with both kinds of client. It does not expect you to receive what was lost, and counts a loss as **stale** only if you never resync. *About thirty lines.*
 
 - Until `stop`, a `threading.Event`, is set, call `on_message(channel, payload)`, both bytes, for each message on `channels`. Carry on if it raises.
 - Call `on_resync()` whenever the subscriptions have been confirmed: the first time, and after every reconnect. A confirmation's `"data"` is the number of channels held so far.
 - After `heartbeat` seconds of silence, send a `PING`. After as many again, give up on that connection. Closing the `PubSub` does so.
-- While the server cannot be reached, keep trying, with a pause of under a second at first.
+- While the server cannot be reached, keep trying, and pause for 0.1 s or so between attempts.
 """
 
 # %% tags=["stub"]
@@ -324,7 +324,7 @@ The solution needs nothing but redis-py. `lab.show.recipe("resilient_subscriber_
 
 ## Recap
 
-- redis-py may reconnect without telling you. Every confirmation after the first marks a gap.
+- redis-py may reconnect without telling you. A channel's second confirmation marks a gap.
 - Only a heartbeat with a deadline finds a half-open link quickly.
 - After a gap: subscribe, be confirmed, then reload.
 - Retries duplicate, handlers kill threads, and an unclosed `PubSub` keeps its connection.

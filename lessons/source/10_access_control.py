@@ -72,13 +72,14 @@ print({field: user[field] for field in ("keys", "channels")})
 | Rule | Means |
 |---|---|
 | `reset` | Forget everything. Without it, rules add to what the user had. |
+| `resetpass`, `resetchannels` | Forget only the passwords, or the channels. |
 | `on`, `off` | May log in, or not. |
 | `>secret`, `<secret` | Add a password, or remove one. |
 | `+publish`, `+@pubsub`, `-@all` | Allow a command or a category of them, or take it away. |
 | `~price:*` | Keys that match. |
 | `&orders:*` | Channels that match. |
 
-`ACL DRYRUN user command...` asks whether something would be allowed, without doing it. This matrix is made of its answers. Edit the rules: can you let the mailer send a `PING`, and stop it publishing?
+`ACL DRYRUN user command...` asks whether something would be allowed, without doing it. This matrix is made of its answers.
 """
 
 # %% [markdown] tags=["predict"]
@@ -114,9 +115,11 @@ assert "payments:declined: nobody" in repr(matrix) and "PING: catalog\n" in repr
 
 # %% [markdown]
 """
+Now edit the rules above. Can you let the mailer send a `PING`, and stop it publishing?
+
 ### Exercise 1: `create_publisher`
 
-Give the user `name` this `password`, and let it `PUBLISH` on channels that start with `orders:`, send `PING`, and do nothing else. The user may exist already, with other rights. Use the `admin` client that you are given, not `set_user`. *One call.*
+Give the user `name` this `password`, and let it `PUBLISH` on channels that start with `orders:`, send `PING`, and do nothing else. The user may exist already, with other rights. In all three exercises, use the `admin` client that you are given: `set_user` talks to another server. *One call.*
 """
 
 
@@ -183,6 +186,8 @@ assert len(leaks) == 2
 
 # %% [markdown]
 """
+There are more, such as `SCAN` and `RANDOMKEY`. So do not grant a category and subtract: allow commands one by one.
+
 ### Exercise 2: `create_tenant`
 
 Create the user `tenant`, with this `password`, for the channels and keys that start with its name and a colon. It needs to publish, to subscribe and unsubscribe by name and by pattern, and `GET`, `SET` and `PING`. It must learn nothing about any other tenant. *About four lines.*
@@ -278,7 +283,7 @@ def revoke(admin, name):
 """
 ### Changing a password without an outage
 
-A user may have several passwords. Add the new one, move the services over, and then remove the old one. To keep a password out of your shell's history and the server's logs, give its SHA-256 hash, with `#`.
+A user may have several passwords. Add the new one, move the services over, and then remove the old one. To keep a password out of your scripts and your shell's history, give its SHA-256 hash, with `#`.
 """
 
 # %%
@@ -320,7 +325,7 @@ If the old one was stolen, kill the user's connections as well. On the command l
 
 # %% [markdown]
 """
-**Challenge.** Write a test for your deployment that lists, for each service, commands that must and must not pass `ACL DRYRUN`. Then turn on keyspace events: what could a user with `&*` and no key rule learn?
+**Challenge.** Write a test for your deployment that lists, for each service, commands that must and must not pass `ACL DRYRUN`. Then turn on [keyspace events](08_keyspace_events.ipynb): what could a user with `&*` and no key rule learn?
 
 Next: [11. Cache invalidation](11_cache_invalidation.ipynb).
 """

@@ -37,7 +37,7 @@ database
 
 # %% [markdown] tags=["predict"]
 """
-All eight have the price cached. One loses its connection for a moment, just as the price changes, and then reconnects. How long does it show the old price? Run the cell, then try the controls.
+All eight have the price cached. One loses its connection for a moment, just as the price changes, and redis-py reconnects it when it next listens. (`lab.relay` is a link that we can cut.) How long does it show the old price? Run the cell, then try the controls.
 """
 
 
@@ -64,7 +64,7 @@ lab.show.explore(change_the_price, unplugged=[0, 1, 2, 3])
 
 # %% [markdown] tags=["answer"]
 """
-Until the price changes again, which may be never. One lost message makes a copy **stale** for good, and the server has no idea.
+Until the price changes again, which may be never. One lost message leaves a copy **stale**, and the server has no idea.
 """
 
 # %% tags=["claim"]
@@ -78,7 +78,7 @@ The message names the product and does not carry the price. Two writers' message
 
 ### Exercise 1: `change_price`
 
-Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Servers reload the instant they hear. If `save` raises, let the exception out; but a save that timed out may have gone through. *Four lines.*
+Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Servers reload the instant they hear. If `save` raises, let the exception out; but whatever it raised, it may have gone through. *Four lines.*
 """
 
 
@@ -160,7 +160,7 @@ The deadline is counted from before the load, since the database may have been r
 
 A TTL of a minute is still a minute of wrong prices after each reconnect. But a server knows when it may have missed something: it gets another `subscribe` confirmation, as [lesson 09](09_reconnects.ipynb) shows. It cannot know which keys it missed, so it empties the whole cache, which is called a **flush**.
 
-That leaves one way to go stale, with no fault at all. Here is `price`, step by step, as it can run beside a listener in another thread.
+A cache can also go stale with no fault at all. Here is `price`, step by step, as it can run beside a listener in another thread.
 """
 
 # %% [markdown] tags=["predict"]
@@ -194,13 +194,13 @@ assert app.price("tea") == 450
 """
 ### Exercise 3: `CoherentCache`
 
-Write a cache that stays right through a disconnect and through that race. The check runs `listen(stop)` in one thread, and calls `get(key)` from others. *About thirty lines.*
+Write a cache that stays **coherent**, in step with the database, through a disconnect and through that race. The check runs `listen(stop)` in one thread, and calls `get(key)` from others. *About thirty lines.*
 
 - `get(key)` returns `load(key)`, and keeps it. Keys are `str`.
 - `listen` subscribes to `invalidate`, and drops each key that is named there, and no other, until `stop`, a `threading.Event`, is set.
-- The link will break, and `client` may raise `redis.ConnectionError` or reconnect in silence. Once you are subscribed again, nothing stale may remain.
+- The link will break, and `client` may raise `redis.ConnectionError` or reconnect in silence. Catch that in an outer loop, pause, and subscribe again. Once you are confirmed, nothing stale may remain.
 
-`with lock:`, on a `threading.Lock()`, keeps other threads out between a test and a store.
+`with lock:`, on a `threading.Lock()`, keeps other threads out between a test and a store. Holding it through `load` is correct too, but makes every reader wait.
 """
 
 # %% tags=["stub"]
@@ -258,7 +258,7 @@ assert tracker.receive().value == [b"invalidate", [b"price:tea"]] and not tracke
 
 # %% [markdown]
 """
-The same rules hold: flush when the connection is lost, and mind the race. redis-py 8.2 can do all of it for you, with `cache_config=CacheConfig()`, but only on Redis. On Valkey it refuses to connect.
+The same rules hold: flush when the connection is lost, and mind the race. redis-py 8.2 can do all of it for you, with `cache_config=CacheConfig()`, but only on Redis 7.4 and later. It takes Valkey for an older Redis, and refuses to connect.
 
 ## Recap
 

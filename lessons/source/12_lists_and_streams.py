@@ -2,7 +2,7 @@
 """
 # 12. Lists and streams: is Pub/Sub the right tool?
 
-A lost price update is a nuisance. A lost order is a customer who paid for nothing. The same server has two other ways to pass messages, and both keep them: a **list**, and a **stream**, which is a log that only grows.
+A lost price update is a nuisance. A lost order is a customer who paid for nothing. The same server has two other ways to pass messages, and both keep them: a **list**, and a **stream**, which is a log that you add to at the end.
 
 Here is one paid order, sent all three ways while nobody is reading.
 """
@@ -30,7 +30,9 @@ for reader in ("warehouse", "accounts"):
         r.rpop("paid:list"),  # RPOP paid:list
         r.xrange("paid:stream"),  # XRANGE paid:stream - +
     )
-    print(f"{reader:10}", *got[reader], sep="  |  ")
+    print(
+        f"{reader:10} channel: {got[reader][0]}  list: {got[reader][1]}  stream: {got[reader][2]}"
+    )
 
 # %% [markdown] tags=["answer"]
 """
@@ -42,7 +44,7 @@ assert got["accounts"][:2] == ([], None) and got["accounts"][2] == got["warehous
 
 # %% [markdown]
 """
-Neither needs polling: `BRPOP` and `XREAD BLOCK` wait for the next item. Each stream **entry** has an id, normally made by the server from the time, and some fields.
+Neither needs polling: `BRPOP` and `XREAD BLOCK <milliseconds>` wait for the next item, and the id `$` means "from now on". Each stream **entry** has an id, normally made by the server from the time, and some fields.
 """
 
 # %% [markdown] tags=["predict"]
@@ -83,7 +85,7 @@ lab.show.bars({"Median delay, in microseconds": delays})
 
 # %% [markdown] tags=["answer"]
 """
-Hardly at all. Each is one trip to the server and one back. Choose by what happens when things go wrong, not by speed.
+Not in any way that matters, and sometimes not at all. Each is one trip to the server and one back. Choose by what happens when things go wrong, not by speed.
 """
 
 # %% tags=["claim"]
@@ -122,7 +124,7 @@ Take the first that fits, since each needs more looking after than the one befor
 
 ### Exercise 1: `pick_tools`
 
-Return a dict that gives `"pubsub"`, `"list"` or `"stream"` for each case. The check runs each case with your choice.
+Return a dict that gives `"pubsub"`, `"list"` or `"stream"` for each case: the simplest that fits. The check runs each case with your choice.
 
 | Case | Need |
 |---|---|
@@ -161,7 +163,7 @@ For typing and presence, forgetting is a feature. Labels are work to share out, 
 
 ### Keeping is not enough
 
-`RPOP` removes a job before the work is done, so a worker that crashes takes the job with it. `LMOVE` instead moves it, in one step, to a list of the worker's own, where it stays until `LREM` removes it.
+`RPOP` removes a job before the work is done, so a worker that crashes takes the job with it. `LMOVE` instead moves it, in one step, to a list of the worker's own, where it stays until `LREM` removes it. A worker that starts looks there first, with `LINDEX` or `LRANGE`, for what it left unfinished.
 """
 
 # %%
@@ -176,7 +178,7 @@ r.lrem("labels:w1", 1, job)  # LREM labels:w1 1 first
 """
 ### Exercise 2: `work_through`
 
-Jobs are pushed on the left of the list `queue`. Call `handle(job)` for each, oldest first, and return when none is left. The check kills you at every step in turn, and starts you again with the same `worker` name. No job may be lost, and at the end no key may remain. *About eight lines.*
+Jobs are pushed on the left of the list `queue`, which other workers share. Call `handle(job)` for each, oldest first, and return when none is left. The check kills you at every step in turn, and starts you again with the same `worker` name. No job may be lost, and at the end no key may remain. *About eight lines.*
 """
 
 
@@ -207,7 +209,7 @@ A job is on one list or the other until it has been handled, and the worker's ow
 """
 ### Consumer groups
 
-A **group** is a named position in a stream. Each group gets every entry, and shares them out among its **consumers**. An entry that has been handed out is **pending** until it is **acknowledged**. The id `>` asks for entries that nobody in the group has had.
+A **group** is a named position in a stream; `0` starts it at the beginning, and `MKSTREAM` makes the stream if there is none. Each group gets every entry, and shares them out among its **consumers**. An entry that has been handed out is **pending** until it is **acknowledged**. The id `>` asks for entries that nobody in the group has had, and reading from `0` gives a consumer its own pending ones.
 """
 
 # %%
@@ -240,7 +242,7 @@ assert again == [[], []] and (group["lag"], group["pending"]) == (0, 1)
 
 # %% [markdown]
 """
-Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns a place to go on from, the entries, and the ids of any that were deleted meanwhile.
+Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns an id to pass back if there are more to look through (`0-0` if not), the entries, and the ids of any that were deleted meanwhile.
 """
 
 # %%
@@ -297,10 +299,14 @@ def survive(reader, dies):
 
     for batch in (1, 2, 3), (4, 5, 6), (7, 8, 9):
         with contextlib.suppress(lab.Crash), r.pubsub() as pubsub:
-            if present := 4 not in batch:
-                pubsub.subscribe("live"), pubsub.get_message(timeout=5)
+            present = batch != (4, 5, 6)
+            if present:
+                pubsub.subscribe("live")
+                pubsub.get_message(timeout=5)
             for order in batch:
-                r.publish("live", order), r.lpush("queue", order), r.xadd("log", {"n": order})
+                r.publish("live", order)
+                r.lpush("queue", order)
+                r.xadd("log", {"n": order})
             if present:
                 reader(pubsub, work)
     return done
@@ -320,7 +326,7 @@ assert [row["duplicated"] for row in compare("after the work").counts.values()] 
 
 # %% [markdown]
 """
-The stream loses nothing, and pays for it with a duplicate. Forgetting a message before the work gives **at most once**, and after the work, **at least once**. There is no third choice, so make the work **idempotent**: harmless to repeat.
+The stream loses nothing, and pays for it with a duplicate. If a message is forgotten before the work is done, you get **at most once**. If it is forgotten only afterwards, you get **at least once**. There is no third choice, so make the work **idempotent**: harmless to repeat.
 
 A popular recipe is a mark: `SET sent:1001 1 NX EX 86400` succeeds only the first time, so send the e-mail only if it does.
 """
@@ -358,7 +364,7 @@ assert list(emails.values()) == [0, 2]
 Write a member of a consumer group, which runs until `stop`, a `threading.Event`, is set. *About twenty lines.*
 
 - Create the group if need be, starting from the first entry. If it exists, `xgroup_create` raises a `redis.ResponseError` that says `BUSYGROUP`.
-- Call `handle(fields)` for each new entry, and acknowledge it. If `handle` raises, leave the entry pending and carry on.
+- Call `handle(fields)` for each new entry, and acknowledge it. If `handle` raises an `Exception`, leave the entry pending and carry on.
 - Keep taking over entries that have been pending for `min_idle_ms`, and treat them in the same way.
 """
 
@@ -417,7 +423,7 @@ assert ["OOM" in str(reply) for reply in replies] == [True, True, False]
 
 # %% [markdown]
 """
-And all of it is in memory: without persistence, a restart loses a stream too. When you find yourself building delayed retries, priorities and dead letters, look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
+And all of it is in memory: without persistence, a restart loses a stream too. When you find yourself building delayed retries, priorities and places for failed messages ("dead letters"), look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
 
 ## Recap
 

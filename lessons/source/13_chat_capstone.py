@@ -158,11 +158,11 @@ with lab.server(name="small", config={"maxclients": 20}) as small:
                 (own := client.pubsub()).subscribe("room:0")
                 users.append(own)
 
-print(f"With a connection each: about {round(len(users), -1)} users. On one: {rooms:,} rooms.")
+print(f"With a connection each: {len(users)} users. On one: {rooms:,} rooms.")
 
 # %% [markdown] tags=["answer"]
 """
-With a `PubSub` each, fewer than 20, and then the checkout cannot connect either. But a subscription is not a connection: a single one held 20,000. A worker should have **one** subscribed connection, and pass messages on to its users itself.
+With a `PubSub` each, fewer than 20, and then nothing else in the shop can connect either. But a subscription is not a connection: a single one held 20,000. A worker should have **one** subscribed connection, and pass messages on to its users itself.
 """
 
 # %% tags=["claim"]
@@ -228,12 +228,12 @@ def cost(subscribers=0, patterns=0):
         return client.info("commandstats")["cmdstat_publish"]["usec_per_call"]  # INFO commandstats
 
 
-costs = {f"{count} subscribers": cost(subscribers=count) for count in (1, 10, 100)}
+costs = {f"fan-out to {count}": cost(subscribers=count) for count in (1, 10, 100)}
 costs |= {f"{count:,} other patterns": cost(patterns=count) for count in (1000, 20_000)}
 lab.show.bars({"Server time for one PUBLISH, in microseconds": costs})
 
 # %% tags=["claim"]
-assert costs["20,000 other patterns"] > costs["1 subscribers"]
+assert costs["20,000 other patterns"] > costs["fan-out to 1"]
 
 # %% [markdown]
 """
@@ -243,7 +243,7 @@ Only one task may read a `PubSub`, and life is simplest if only that task touche
 
 ### Exercise 2: `Rooms`
 
-`join` and `leave` only keep the table, and `members` returns who is in a room, if anyone. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. After a reconnect, it is given a new `PubSub`. *About twenty lines.*
+`join` and `leave` only keep the table, and `members` returns who is in a room, if anyone. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. After a reconnect, it is given a new `PubSub`. Keep your own record of what you have subscribed to, since `pubsub.channels` lags, and remember that `unsubscribe()` with no names drops everything. *About twenty lines.*
 """
 
 
@@ -306,21 +306,22 @@ Eve and Flo are on the same worker, in different rooms. Eve's phone stops readin
 
 # %% [markdown] tags=["predict"]
 """
-Six messages are sent to Flo's room, three of them after that. How many does she get?
+Six messages are sent to Flo's room, three of them after Eve stalls. How many does she get?
 """
 
 # %%
 import time
 
-with contextlib.closing(lab.chat(server, SharedWorker, name="tunnel")) as chat:
+with lab.server(name="tunnel") as broker, broker.client() as client:
+    chat = lab.chat(broker, SharedWorker)
     eve, flo = chat.join("Eve", "A", room="busy"), chat.join("Flo", "A", room="calm")
-    lab.wait_until(lambda: r.publish("room:nobody", "") >= 4)
+    lab.wait_until(lambda: client.publish("room:nobody", "") == 2)
     for number in range(1, 7):
         if number == 4:
             eve.stall()
             for _ in range(100):
-                r.publish("room:busy", "x" * 16_000)
-        r.publish("room:calm", number)
+                client.publish("room:busy", "x" * 16_000)
+        client.publish("room:calm", number)
     lab.wait_until(lambda: len(flo.messages) >= 3)
     time.sleep(0.5)  # ample time for the rest
 
@@ -385,8 +386,8 @@ All the waiting now happens in a task that belongs to the slow user. This is the
 
 The third fault is that `SharedWorker` dies with its broker. Build the real thing from your `Rooms` and `Outbox`. The check connects 200 users to two workers, stalls one, and restarts the broker. *About forty lines.*
 
-- `serve` gives the user an `Outbox` with a limit of 100, runs it in a task, and keeps it in `Rooms` until the user leaves. It publishes what the user types.
-- `run` owns the only `PubSub`. Call `await pubsub.connect()` first, so that you can read with no subscription. Then `sync`, read with a timeout of about 0.05 s, deliver, and repeat.
+- `serve` gives the user an `Outbox` with a limit of 100, runs it in a task, and keeps it in `Rooms` until the user leaves; then it cancels the task. It publishes what the user types, or tells the user that it could not. Keep a set of all the outboxes too.
+- `run` owns the only `PubSub`. Call `await pubsub.connect()` first, so that you can read with no subscription. Then `sync`, `await pubsub.get_message(timeout=0.05)`, deliver, and repeat.
 - While the broker is down, `client` raises `redis.ConnectionError`. No user may be disconnected for that. Keep trying, several times a second, and once you are back, send every user a notice that starts with `*`.
 """
 
@@ -460,7 +461,7 @@ class ChatWorker:
 
 # %% [markdown] tags=["why"]
 """
-Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. Before production, add lesson 09's heartbeat, check who may join which room, and limit the size and rate of what users send.
+Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. One gap is left: for up to 0.05 s after the first user enters a room, the worker is not yet subscribed. Before production, greet a user only after the confirmation, add lesson 09's heartbeat, check who may join which room, and limit the size and rate of what users send.
 """
 
 # %% [markdown]

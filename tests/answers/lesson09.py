@@ -30,7 +30,7 @@ ANSWERS = {
         """),
         Wrong(
             "timed out",
-            "Subscribe first",
+            "and then look",
             "    with client",
             '    if value := client.get(f"result:{job_id}"):\n        return value\n    with client',
             "if pubsub.get_message(",
@@ -38,18 +38,17 @@ ANSWERS = {
         ),
         Wrong(
             "timed out",
-            "Read the confirmation",
+            "read the confirmation",
             "        while",
             '        if value := client.get(f"result:{job_id}"):\n            return value\n        while',
             "if pubsub.get_message(",
             "if pubsub.get_message(True, ",
-            '        pubsub.subscribe(f"done:{job_id}")\n',
-            '        pubsub.subscribe(f"done:{job_id}")\n        time.sleep(0.2)\n',
         ),
         Wrong("polled", "only when something", "(timeout=left):", "(timeout=0.02) or True:"),
     ],
     "subscribe_forever": [
         Right((ROOT / "recipes/resilient_subscriber_async.py").read_text()),
+        Wrong("no pause", "flatten", "random.uniform(backoff / 2, backoff)", "0"),
         Wrong("no heartbeat", "quiet channel", "pubsub.ping()", "pass"),
         Wrong("gap hidden", "demand an answer", "if pinged:", "if False:"),
         Wrong(

@@ -12,7 +12,7 @@ ANSWERS = {
         """),
         Wrong("too little", "`~` is for keys", "&orders", "~orders"),
         Wrong("too much", "includes subscribing", "+publish", "+@pubsub"),
-        Wrong("login wrong", "clears the past", '"reset", ', ""),
+        Wrong("login wrong", "clears the past", '"reset", ', '"resetchannels", '),
     ],
     "create_tenant": [
         Right("""
@@ -20,8 +20,8 @@ ANSWERS = {
                 rules = f"on &{t}:* ~{t}:* +@pubsub -pubsub +@string +ping".split()
                 admin.execute_command("ACL SETUSER", t, *rules, ">" + password)
         """),
-        Wrong("too much", "colon included", "&{tenant}:*", "&{tenant}*"),
-        Wrong("too much", "lists everyone's", "publish subscribe", "@pubsub subscribe"),
+        Wrong("too much", "colon included", "~{tenant}:*", "~{tenant}*"),
+        Wrong("too much", "one by one", "publish subscribe", "@pubsub subscribe"),
     ],
     "revoke": [
         Right("""
@@ -41,6 +41,7 @@ ANSWERS = {
                 admin.acl_setuser(name, enabled=False)
             """,
         ),
+        Wrong("still connected", "every connection", "user=name", 'user=name, _type="pubsub"'),
         Wrong("killed others", "Kill by user", "user=name", '_type="pubsub"'),
         Wrong("rules lost", "can undo", "def revoke(admin, name): admin.acl_deluser(name)"),
     ],

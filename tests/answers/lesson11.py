@@ -28,7 +28,7 @@ ANSWERS = {
                     self.parts, self.read_at, self.values = parts, {}, {}
                 def get(self, key):
                     load, ttl, clock = self.parts
-                    if clock() - self.read_at.get(key, -1e9) > ttl:
+                    if clock() - self.read_at.get(key, -1e9) >= ttl:
                         self.read_at[key] = clock()
                         self.values[key] = load(key)
                     return self.values[key]
@@ -64,6 +64,14 @@ ANSWERS = {
         """),
         Wrong("stored an old load", "overtakes a load", "self._tickets.pop(key, None)", "pass"),
         Wrong("stored an old load", "disconnect during", "self._tickets.clear()", "pass"),
+        Wrong(
+            "stored an old load",
+            "disconnect during",
+            "self._tickets.clear()",
+            "pass",
+            "self._tickets.pop(key, None)",
+            "self._tickets.clear()",
+        ),
         Wrong("stale after a gap", "Empty it then", "self._entries.clear()", "pass"),
         Wrong("not invalidated", "as bytes", '.decode(errors="replace")', ""),
     ],

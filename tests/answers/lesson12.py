@@ -24,7 +24,8 @@ ANSWERS = {
             "job lost", "crash in the handler", 'lmove(queue, mine, "RIGHT", "LEFT")', "rpop(queue)"
         ),
         Wrong("job lost", "your own list when", "client.lindex(mine, -1)", "None"),
-        Wrong("wrong order", "on the left", '"RIGHT", "LEFT"', '"LEFT", "LEFT"'),
+        Wrong("job shared", "named after this worker", "{worker}", "busy"),
+        Wrong("wrong order", "from the right", '"RIGHT", "LEFT"', '"LEFT", "LEFT"'),
     ],
     "consume": [
         Right("""

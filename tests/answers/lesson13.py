@@ -94,12 +94,12 @@ ANSWERS = {
                         with contextlib.suppress(redis.RedisError):
                             await self.session()
                         await asyncio.sleep(0.3)
-                        for _, box in self.users.values():
-                            box.append("* trouble")
                 async def session(self):
                     async with self.client.pubsub() as pubsub:
                         await pubsub.subscribe("workers")
                         held = set()
+                        for _, box in self.users.values():
+                            box.append("* back")
                         while True:
                             for name in held ^ (wanted := {n for n, _ in self.users.values()}):
                                 await (pubsub.subscribe if name in wanted else pubsub.unsubscribe)(name)
