@@ -6,8 +6,9 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lab import settings
-from lab.course import coach
+from lab.course import coach, on_call
 from lab.errors import LabError
+from lab.outages.outage import SCENARIOS
 from lab.probes.recorder import Name, Names, subscriptions
 from lab.probes.relay import Relay
 from lab.servers.config import Options
@@ -122,6 +123,26 @@ def docker() -> tuple[Any, Plan]:
         show_ways_round_docker()
         raise
     return site.client, site.plan
+
+
+def incidents() -> list[str]:
+    """The ids of the incidents.
+
+    >>> len(lab.incidents())
+    12
+    """
+    return list(SCENARIOS)
+
+
+def incident(id: str = on_call.SURPRISE, seed: int | None = None) -> on_call.Incident:
+    """Start a broken shop, and stop the one before. With no seed, your last copy is resumed.
+
+    >>> lab.incident("assam").check().status
+    'wrong'
+    """
+    chosen = on_call.choose(id).id
+    _named.retire("incident")  # first, so that two never run at once
+    return _named.replace("incident", lambda: on_call.Incident(chosen, seed), on_call.Incident.stop)
 
 
 def wait_until(condition: Callable[[], object], timeout: float = PATIENCE) -> None:

@@ -9,6 +9,8 @@ from lab import exercises, settings
 from lab.course import outline
 from lab.errors import LabError
 from lab.grading import progress
+from lab.grading.verdict import Verdict
+from lab.outages.outage import SCENARIOS
 from lab.servers import docker_engine
 from lab.views.feedback import Hints, Progress, Solution, Stop, VerdictView
 
@@ -19,7 +21,10 @@ def check(answer: Callable[..., Any]) -> VerdictView:
     exercise = exercises.find(answer)
     if not callable(answer):
         raise LabError(f"Pass the function itself, without quotes: lab.check({exercise.name}).")
-    verdict = exercise.grade(answer)
+    return noted(exercise.grade(answer))
+
+
+def noted(verdict: Verdict) -> VerdictView:
     try:
         progress.record(verdict)
     except (LabError, OSError) as error:
@@ -31,16 +36,13 @@ def hint(answer: object) -> Hints:
     exercise = exercises.find(answer)
     _hints_shown[exercise.name] += 1
     shown = exercise.hints[: _hints_shown[exercise.name]]
-    # Help is given even when it cannot be noted. The next check reports the trouble.
-    with contextlib.suppress(LabError, OSError), progress.changing(exercise.name) as standing:
-        standing.hints = max(standing.hints, len(shown))
+    note_help(exercise.name, hints=len(shown))
     return Hints(exercise.name, shown, len(exercise.hints))
 
 
 def solution(answer: object) -> Solution:
     exercise = exercises.find(answer)
-    with contextlib.suppress(LabError, OSError), progress.changing(exercise.name) as standing:
-        standing.solution_seen = True
+    note_help(exercise.name, solution=True)
     code, why = (
         outline.part(settings.SOLUTIONS, exercise.lesson, tag, exercise.name)
         for tag in ("solution", "why")
@@ -48,16 +50,28 @@ def solution(answer: object) -> Solution:
     return Solution(code, why)
 
 
+def note_help(name: str, hints: int = 0, solution: bool = False) -> None:
+    """Help is given even when it cannot be noted. The next check reports the trouble."""
+    with contextlib.suppress(LabError, OSError), progress.changing(name) as standing:
+        standing.hints = max(standing.hints, hints)
+        standing.solution_seen |= solution
+
+
+def tasks(lesson: str) -> list[str]:
+    """The names under which progress keeps a lesson's exercises, and its incidents."""
+    names = [name for name, each in exercises.catalog().items() if each.lesson == lesson]
+    return names + [f"incident {name}" for name in SCENARIOS if lesson == "14_incident_room"]
+
+
 def course_map() -> Progress:
     standings = progress.load() if settings.records_progress() else {}
     passed = {name for name, standing in standings.items() if standing.passed}
     stops = []
     for lesson in outline.lessons():
-        names = [name for name, each in exercises.catalog().items() if each.lesson == lesson]
-        note = ""
+        names, note = tasks(lesson), ""
         needs_docker = outline.needs_docker(outline.cells(settings.LESSONS, lesson))
         if needs_docker and settings.records_progress() and docker_engine.trouble():
             names, note = [name for name in names if name in passed], "(needs Docker)"
-        marks = {name: name in passed for name in names}
+        marks = {name.removeprefix("incident "): name in passed for name in names}
         stops.append(Stop(lesson, outline.title(lesson), marks, note))
     return Progress(stops)

@@ -231,13 +231,17 @@ class _Shop:
     def _settle(self) -> None:
         """Return once the cache is caching, and its listener has dealt with all that was sent."""
         until = self.trial.until
+
+        def heard() -> bool:  # published each time, since the answer may be changing connections
+            self.trial.admin.publish("invalidate", "marker")
+            return bool(self._get("marker") == self.prices["marker"])
+
         for _ in range(2):
             if not until(self.call, lambda: not self._loads_to_get("marker")):
                 think = "While you are subscribed, keep what `load` returns."
                 self.trial.wrong("not cached", "A second `get` needs no load.", "It did.", think)
             self.prices["marker"] += 1
-            self.trial.admin.publish("invalidate", "marker")
-            if not until(self.call, lambda: self._get("marker") == self.prices["marker"]):
+            if not until(self.call, heard):
                 think = (
                     "Subscribe to `invalidate`. The key arrives as bytes: decode it, and drop it."
                 )

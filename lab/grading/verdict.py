@@ -21,6 +21,11 @@ class Verdict:
     def adding(self, remark: str) -> Self:
         return replace(self, message=f"{self.message}\n\n{remark}") if remark else self
 
+    def saying(self, lines: list[str]) -> Self:
+        """Add lines to the prose, which ends at the first blank line."""
+        prose, gap, details = self.message.partition("\n\n")
+        return replace(self, message="\n".join([prose, *lines]) + gap + details)
+
     def __repr__(self) -> str:
         return f"{self.exercise}: {self.status}\n{self.message}"
 

@@ -192,7 +192,7 @@ class Cluster:
                 node.fields("CLUSTER", "INFO")["cluster_state"] == "ok"
                 and node.fields("INFO", "replication").get("master_link_status", "up") == "up"
                 and self._knows_everyone(node)
-                and node.call("CLUSTER", "NODES").count("slave ") == len(replicas)
+                and node.call("CLUSTER", "NODES").count("slave") == len(replicas)
             )
 
         self._wait("come up", lambda: all(map(is_up, self.nodes)) and self._agree())

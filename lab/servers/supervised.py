@@ -30,13 +30,17 @@ class Supervised:
         self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
         # Held open, the log can still be read once the supervisor has removed the folder.
         self._log = (self.folder / "log").open("a+b")
-        self._last_words = ""
+        self._last_words, self._read_to = "", 0
         self._supervisor: subprocess.Popen[bytes] | None = None
-        self._processes: list[psutil.Process] = []
+        self.processes: list[psutil.Process] = []
         self.record({})
 
     def start(
-        self, command: Sequence[str | Path], grace: float = 2, stop_signal: int = signal.SIGTERM
+        self,
+        command: Sequence[str | Path],
+        grace: float = 2,
+        stop_signal: int = signal.SIGTERM,
+        env: dict[str, str] | None = None,
     ) -> None:
         terms = [str(os.getpid()), str(self.folder), str(int(stop_signal)), str(grace)]
         script = Path(__file__).with_name("supervisor.py")
@@ -46,16 +50,25 @@ class Supervised:
             stdout=self._log,
             stderr=self._log,
             cwd=self.folder,
+            env=os.environ | (env or {}),
             start_new_session=True,  # out of reach of the kernel's Interrupt
         )
+
+    def wait_until_spawned(self) -> None:
+        """For a program that gives no sign of being ready: note it as soon as it exists."""
+        assert self._supervisor
+        supervisor = psutil.Process(self._supervisor.pid)
+        eventually(lambda: not self.running or supervisor.children())
+        with contextlib.suppress(OSError, psutil.Error):  # it has ended already
+            self.record({})
 
     def record(self, details: dict[str, Any]) -> None:
         """Note the running program, with `details`, where `cli` and `clean` will find it."""
         if self._supervisor:
-            self._processes = psutil.Process(self._supervisor.pid).children()
+            self.processes = psutil.Process(self._supervisor.pid).children()
         record = {
             "owner": identify(psutil.Process()),
-            "processes": [identify(process) for process in self._processes],
+            "processes": [identify(process) for process in self.processes],
             "details": details,
         }
         write_whole(self.folder / _RECORD, json.dumps(record).encode(), durable=False)
@@ -63,7 +76,7 @@ class Supervised:
     @property
     def running(self) -> bool:
         supervised = self._supervisor is not None and self._supervisor.poll() is None
-        return supervised or any(map(_is_alive, self._processes))
+        return supervised or any(map(_is_alive, self.processes))
 
     def logs(self) -> str:
         if self._log.closed:
@@ -71,9 +84,18 @@ class Supervised:
         start = max(0, os.fstat(self._log.fileno()).st_size - _LOG_TAIL)
         return os.pread(self._log.fileno(), _LOG_TAIL, start).decode(errors="replace")
 
+    def read_on(self) -> str:
+        """What the program has written since the last call. A long log is emptied once read."""
+        size = os.fstat(self._log.fileno()).st_size
+        start = max(self._read_to, size - _LOG_TAIL)
+        data, self._read_to = os.pread(self._log.fileno(), size - start, start), size
+        if size > 16 * _LOG_TAIL:
+            self._read_to = self._log.truncate(0)
+        return data.decode(errors="replace")
+
     def kill(self) -> None:
         """End the program as a crash would, with no time to tidy up."""
-        _kill(self._processes)
+        _kill(self.processes)
 
     def stop(self) -> None:
         if self._supervisor:

@@ -23,7 +23,7 @@ class VerdictView(Verdict, View):
     def static(self) -> dict[str, Any]:
         mark, colour = _LOOKS[self.status]
         prose, gap, details = self.message.partition("\n\n")
-        body = "".join(f"<div>{_inline(line)}</div>" for line in prose.splitlines())
+        body = "".join(f"<div>{inline(line)}</div>" for line in prose.splitlines())
         if gap:
             body += f'<div style="margin-top:6px">{code(details)}</div>'
         if self.timeline:
@@ -41,7 +41,7 @@ class Hints(View):
         return "\n".join([*self._lines(), self._next()])
 
     def static(self) -> dict[str, Any]:
-        body = "".join(f"<div>{_inline(line)}</div>" for line in [*self._lines(), self._next()])
+        body = "".join(f"<div>{inline(line)}</div>" for line in [*self._lines(), self._next()])
         return {"text/html": card(f"Hints for {self.exercise}", body, BLUE)}
 
     def _lines(self) -> list[str]:
@@ -110,11 +110,11 @@ class Progress(View):
         return f"{self.passed} of {self.total} exercises passed"
 
 
-def _inline(line: str) -> str:
+def inline(line: str) -> str:
     """Escape a line, then set its leading label in bold and its `quoted` spans as code."""
     line = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(line))
     line = re.sub(
-        r"^(Situation|Fault|Count|Expected|What happened|Think|Hint \d of \d):",
+        r"^(Cause|Evidence|Repair|Alert|Situation|Fault|Count|Expected|What happened|Think|Hint \d of \d):",
         r"<b>\g<0></b>",
         line,
     )

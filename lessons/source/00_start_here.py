@@ -100,9 +100,9 @@ Every lesson starts its own server, so you can take them in any order. Three rou
 
 | Route | Lessons | For you if |
 |---|---|---|
-| **Essentials** | The cores of [01](01_why_pubsub.ipynb) and [03](03_subscribe_and_publish.ipynb) | you are about to use Pub/Sub for the first time |
+| **Essentials** | The cores of [01](01_why_pubsub.ipynb), [03](03_subscribe_and_publish.ipynb), [06](06_slow_subscribers.ipynb), [09](09_reconnects.ipynb) and [12](12_lists_and_streams.ipynb) | you are about to use Pub/Sub for the first time |
 | **The whole course** | All of them, in order | you will design or review systems that rely on it |
-| **On call** | [03](03_subscribe_and_publish.ipynb) and [05](05_subscriber_context_and_resp3.ipynb) | it is in production, and you carry the pager |
+| **On call** | [03](03_subscribe_and_publish.ipynb), [06](06_slow_subscribers.ipynb), [09](09_reconnects.ipynb) and [10](10_access_control.ipynb), then the incidents in [14](14_incident_room.ipynb) | it is in production, and you carry the pager |
 
 Next: [01. Why Pub/Sub](01_why_pubsub.ipynb).
 """

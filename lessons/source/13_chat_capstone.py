@@ -500,5 +500,5 @@ lab.show.side_by_side(chat.join("Gus", "A", room="tea"), chat.join("Hana", "B", 
 """
 **Challenge.** Replace the notice with the missed messages themselves. Keep each room's last thousand in a stream, and have each user catch up from the last id that it was sent.
 
-Back to the [course map](00_start_here.ipynb).
+Next: [14. The incident room](14_incident_room.ipynb).
 """

@@ -1,0 +1,174 @@
+# %% [markdown]
+"""
+# 14. The incident room: you are on call
+
+Until now you were told what was about to break. Here you get only what a customer would say, and a shop that really is broken.
+
+First, see it healthy. The **checkout** takes orders and publishes them. The **mailer** and the **warehouse** subscribe to those. The **dashboard** shows photos, and follows a parcel for each viewer. Each is a short redis-py program, running as its own process and logged in as its own user.
+"""
+
+# %%
+import lab
+
+incident = lab.incident("healthy")
+r = incident.server.client()
+incident
+
+# %% [markdown]
+"""
+## The checklist
+
+Under pressure, work through a list. This one puts the quick and likely first.
+
+| | Step | How | Lesson |
+|---|---|---|---|
+| 1 | Try the channel by hand. | `PUBSUB CHANNELS` and `NUMSUB`; subscribe to it yourself | [03](03_subscribe_and_publish.ipynb) |
+| 2 | Look for a large `omem`. | `CLIENT LIST TYPE pubsub` | [06](06_slow_subscribers.ipynb) |
+| 3 | Read the limits. | `CONFIG GET client-output-buffer-limit`, `maxclients`; `INFO stats` | [06](06_slow_subscribers.ipynb) |
+| 4 | Check the ACLs. | `ACL LOG`, `ACL GETUSER` | [10](10_access_control.ipynb) |
+| 5 | Check that each service has one dedicated connection. | `CLIENT LIST`, counted by `name` | [09](09_reconnects.ipynb), [13](13_chat_capstone.ipynb) |
+| 6 | Kill a connection, and watch it come back. | `CLIENT KILL USER` | [09](09_reconnects.ipynb) |
+| 7 | Count the fan-out. | What `PUBLISH` returns; `PUBSUB NUMPAT`; on a cluster, every node | [03](03_subscribe_and_publish.ipynb), [04](04_sharded_channels.ipynb) |
+| 8 | Ask whether this job needs a Stream. | May it ever lose a message? | [12](12_lists_and_streams.ipynb) |
+
+Here are the steps that only observe, on the healthy shop. Know what normal looks like.
+"""
+
+# %% tags=["varying"]
+(orders,) = r.pubsub_channels("*:orders:*")
+print("1.", r.pubsub_numsub(orders))
+
+for client in r.client_list(_type="pubsub"):
+    print("2.", {field: client[field] for field in ("name", "sub", "psub", "omem")})
+
+print("3.", r.config_get("client-output-buffer-limit", "maxclients"))
+print("  ", r.info("stats")["client_output_buffer_limit_disconnections"], "dropped")
+print("4.", [entry["reason"] for entry in r.acl_log()])  # "auth", "command", "key" or "channel"
+print("5.", r.info("clients")["connected_clients"], "connections")
+print("7.", r.pubsub_numpat(), "patterns")
+
+# %% tags=["claim"]
+assert r.pubsub_numsub(orders)[0][1] == 2 and r.pubsub_numpat() == 0
+
+# %% [markdown]
+"""
+### Exercise: `diagnose`
+
+Turn those steps into a function that is safe to run on a production server: it may only read. Return the set of findings, which is empty for a healthy server. *About twenty lines.*
+
+| Finding | When |
+|---|---|
+| `"nobody listens"` | `channel` has no subscriber, and the server has no pattern that could be one |
+| `"slow subscriber"` | a subscriber's `omem` is over 1,000,000 |
+| `"no buffer limit"` | the hard limit for `pubsub`, its first number, is 0 |
+| `"subscribers dropped"` | the server has disconnected a client for passing its limit |
+| `"channel refused"` | the ACL log has a refused channel |
+| `"nearly full"` | more than 80% of `maxclients` are connected |
+| `"too many patterns"` | there are more than 1,000 patterns |
+"""
+
+
+# %% tags=["stub"]
+def diagnose(client, channel):
+    raise NotImplementedError
+
+
+# %% tags=["solution"]
+def diagnose(client, channel):
+    config = client.config_get("client-output-buffer-limit", "maxclients")
+    hard_limit = config["client-output-buffer-limit"].partition("pubsub")[2].split()[0]
+    info, patterns = client.info(), client.pubsub_numpat()
+    subscribers = client.client_list(_type="pubsub")
+    findings = {
+        "nobody listens": not client.pubsub_numsub(channel)[0][1] and not patterns,
+        "slow subscriber": any(int(each["omem"]) > 1_000_000 for each in subscribers),
+        "no buffer limit": hard_limit == "0",
+        "subscribers dropped": info["client_output_buffer_limit_disconnections"] > 0,
+        "channel refused": any(entry["reason"] == "channel" for entry in client.acl_log(128)),
+        "nearly full": info["connected_clients"] > 0.8 * int(config["maxclients"]),
+        "too many patterns": patterns > 1000,
+    }
+    return {name for name, found in findings.items() if found}
+
+
+# %% [markdown] tags=["why"]
+"""
+It never publishes, since a test message would reach real subscribers, so it cannot know whether a pattern matches, and gives the benefit of the doubt. An alarm that cries wolf is soon ignored. Counters and the ACL log look back to the server's start, so in a monitor, alert when they rise. On a cluster, run it on every node. Some faults leave no mark on the server at all, as you are about to see.
+"""
+
+# %% [markdown]
+"""
+## The incidents
+
+There are twelve. Their ids say nothing about them, and they can be taken in any order. Allow an estimated ten minutes for each.
+"""
+
+# %%
+lab.incidents()
+
+# %% [markdown]
+"""
+This starts one that you have not solved, and stops the one before. Put an id in place of `"surprise me"` to choose one, or to come back to it: your edits are kept. Adding `seed=7`, or any number, gives a fresh copy, with other names and perhaps another culprit.
+"""
+
+# %% tags=["varying"]
+incident = lab.incident("surprise me")
+r = incident.server.client()
+incident
+
+# %% tags=["claim"]
+assert incident.id in lab.incidents()
+
+# %% [markdown]
+"""
+**Investigate.** Use this console, `r`, your `diagnose`, and the logs. If the shop is on a cluster, `incident.server` is one node, and `incident.cluster.nodes` are all of them.
+"""
+
+# %%
+incident.server.console()
+
+# %% tags=["varying"]
+print(incident.logs(lines=3))  # or incident.logs("mailer", lines=30)
+
+# %% tags=["claim"]
+assert "== checkout" in incident.logs()
+
+# %% [markdown]
+"""
+**Repair.** Change the server's settings from the console, or edit a service: open its file from the folder that the health view names, in the file browser on the left, and save it. `incident.restart("mailer")` runs your version. Keep the lines that print `done`, since that is how the shop knows what was done.
+
+**Check.** This restarts every service, replays whatever set the incident off, and looks at what arrives, and at the limits and rights in force. So killing clients or restarting things will not do, and nor will raising a limit or granting everything. It takes up to twenty seconds, and a pass comes with the post-mortem.
+"""
+
+# %%
+# Remove the # from one of these lines, and run this cell.
+# incident.check()
+# incident.hint()
+# incident.post_mortem()
+
+# %% [markdown]
+"""
+## Recap
+
+- Ask the server before you read the code: who is subscribed, to what, how far behind, and what was refused.
+- A restart that helps is evidence, not a repair. Ask what it reset.
+- Most of these outages raised no error. Each needs an alert on a number.
+
+**Questions**
+
+1. `PUBLISH` counts a service, its `omem` is 0, and it handles nothing. Which two causes are left?
+2. Which one measurement would have caught the most incidents?
+"""
+
+# %% [markdown] tags=["answer"]
+"""
+1. The link is half open, or its reader is dead or discards what it reads, and too little has been sent to fill the system's buffers.
+2. The health view's own: messages sent, against work done at the far end.
+"""
+
+# %% [markdown]
+"""
+**Challenge.** Run your `diagnose` against a server of your own at work, and write down the alert for each finding.
+
+That is the end of the course. The [course map](00_start_here.ipynb) shows what you have left.
+"""
