@@ -8,7 +8,7 @@ WORKDIR /opt/course
 COPY pyproject.toml requirements.txt ./
 RUN python -m venv /opt/lab \
  && pip install --no-cache-dir --constraint requirements.txt uv \
- && uv pip install --python /opt/lab --constraints requirements.txt --requirements pyproject.toml --extra test
+ && uv pip install --python /opt/lab --constraints requirements.txt --requirements pyproject.toml --extra test --extra classroom
 
 COPY . .
 RUN uv pip install --python /opt/lab --no-deps . \

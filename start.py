@@ -23,6 +23,7 @@ ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / "bin" / "python")
 STAMP = VENV / "pubsub-lab.installed"
+FROM_KIT = ["--no-index", "--find-links", "kit/wheels"] if (ROOT / "kit").is_dir() else []
 AGAIN = "then run this command again. It carries on from where it stopped."
 NETWORK_SIGNS = ("connect", "dns error", "timed out", "failed to fetch", "name resolution", "ssl")
 
@@ -73,8 +74,8 @@ def install() -> None:
             install_uv()
         step(
             "Installing JupyterLab and the course",
-            [PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "--editable", ".[test]"]
-            + ["--constraints", "requirements.txt"],
+            [PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "--editable"]
+            + [".[test,classroom]", "--constraints", "requirements.txt", *FROM_KIT],
         )
         # Python reads a .pth file in the locale's encoding, so it must hold no accents.
         for link in VENV.glob("lib/*/site-packages/*pubsub_lab.pth"):
@@ -96,7 +97,7 @@ def install_uv() -> None:
     step("Making a Python environment in .venv", [sys.executable, "-m", "venv", str(VENV)])
     step(
         "Fetching the installer, uv",
-        [PYTHON, "-m", "pip", "install", "--retries=1", "--constraint", "requirements.txt", "uv"],
+        [PYTHON, "-m", "pip", "install", "--retries=1", "-c", "requirements.txt", "uv", *FROM_KIT],
     )
 
 
@@ -121,6 +122,8 @@ def remedy(output: str) -> str:
     output = output.lower()
     if "no space left" in output or "quota" in output or shutil.disk_usage(ROOT).free < 20_000_000:
         return f"The disk is full. Free {NEEDED_MB} MB"
+    if FROM_KIT:
+        return "Copy the kit to your own disk, and use the system and Python that it was made for"
     if any(sign in output for sign in NETWORK_SIGNS):
         return "The first start needs the network. Connect (behind a proxy, set HTTPS_PROXY)"
     if "permission denied" in output or "read-only" in output:

@@ -2,16 +2,19 @@
 
 import errno
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lab import settings
+from lab.classroom import commands
 from lab.course import coach, doctor, launch, outline, workspace
 from lab.errors import LabError
 from lab.servers import binaries, docker_engine, janitor, supervised
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+app.add_typer(commands.app, name="class")
 _PASS_ON = {"allow_extra_args": True, "ignore_unknown_options": True}
 
 
@@ -30,7 +33,7 @@ def open_course(context: typer.Context) -> None:
 @app.command()
 def setup() -> None:
     """Fetch the servers and fill the workspace, without opening anything."""
-    for package in binaries.PACKAGES:
+    for package in binaries.SERVERS:
         binaries.fetch(package)
     for line in workspace.update():
         print(line)
@@ -82,6 +85,28 @@ def clean() -> None:
         client = docker_engine.connect()
         removed += sum(janitor.sweep(client, label) for label in janitor.abandoned(client))
     print(f"Leftovers removed: {removed}")
+
+
+@app.command()
+def pack() -> None:
+    """Put your notebooks and progress in one zip file, to take elsewhere."""
+    print(f"Wrote {workspace.pack()}. In JupyterLab, right-click it and choose Download.")
+
+
+@app.command()
+def kit(folder: Path) -> None:
+    """For instructors: gather the course and all that it needs, for use with no network."""
+    from lab.classroom.kit import make
+
+    make(folder)
+    print(f"Copy {folder} to a laptop's own disk, and run `python3 start.py` in it.")
+
+
+@app.command(hidden=True)
+def seat() -> None:
+    """What JupyterHub runs in a learner's container."""
+    workspace.update()
+    launch.seat()
 
 
 @app.command()

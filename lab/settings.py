@@ -10,6 +10,7 @@ INSTALLED = (PACKAGE / "material").is_dir()
 MATERIAL = PACKAGE / "material" if INSTALLED else PACKAGE.parent
 LESSONS = MATERIAL / "lessons"
 SOLUTIONS = MATERIAL / "solutions"
+KIT = MATERIAL / "kit" / "servers"
 RECIPES = MATERIAL / "recipes"
 COMMAND = "pubsub-lab" if INSTALLED else "python3 start.py"
 

@@ -42,7 +42,7 @@ def examine() -> Iterator[Finding]:
     yield Finding("System", f"{platform.platform()}, Python {platform.python_version()}")
     yield _try("Packages", _packages, reinstall)
     yield _try("Kernel", _kernel, f"Let your firewall allow 127.0.0.1. Failing that: {reinstall}")
-    for package in binaries.PACKAGES:
+    for package in binaries.SERVERS:
         if binaries.is_fetched(package):
             test = functools.partial(_round_trip, package) if package in config.ENGINES else _query
             yield _try(binaries.title(package), test, f"Delete {binaries.folder(package)}. {setup}")

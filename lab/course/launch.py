@@ -12,7 +12,7 @@ from lab.servers import binaries, config, supervised
 from lab.servers.ports import HOST
 
 
-def jupyterlab(arguments: list[str]) -> NoReturn:
+def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
     """Open the first lesson. Jupyter makes a random token, and prints the link that holds it."""
     workspace = settings.workspace()
     options = {
@@ -35,7 +35,13 @@ def jupyterlab(arguments: list[str]) -> NoReturn:
         "JUPYTER_PREFER_ENV_PATH": "1",
     }
     environment.pop("JUPYTER_PATH", None)
-    _become([sys.executable, "-m", "jupyterlab", *ours, *arguments], environment)
+    _become([sys.executable, "-m", module, *ours, *arguments], environment)
+
+
+def seat() -> NoReturn:
+    """JupyterLab as JupyterHub starts it, in a container whose network only the hub can reach."""
+    os.environ["JUPYTERHUB_DEFAULT_URL"] = f"/lab/tree/{outline.lessons()[0]}.ipynb"
+    jupyterlab(["--ip=0.0.0.0"], "jupyterhub.singleuser")
 
 
 def command_line(arguments: list[str], lesson: str | None) -> NoReturn:

@@ -1,8 +1,10 @@
 """The learner's copies of the notebooks. Nothing here ever overwrites an edited one."""
 
 import hashlib
+import io
 import itertools
 import json
+import zipfile
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -47,6 +49,19 @@ def reset(lesson: str) -> Path | None:
             write_whole(backup, target.read_bytes())
         write_whole(target, (settings.LESSONS / target.name).read_bytes())
     return backup
+
+
+def pack() -> Path:
+    """Put the workspace, but for its hidden files, in one file to download."""
+    folder, archive = settings.workspace(), io.BytesIO()
+    target = folder / "my-work.zip"
+    with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as contents:
+        for path in sorted(folder.rglob("*")):
+            name = path.relative_to(folder)
+            if path.is_file() and path != target and not any(p.startswith(".") for p in name.parts):
+                contents.write(path, name)
+    write_whole(target, archive.getvalue())
+    return target
 
 
 def _deliver(shipped: Path, folder: Path) -> str:

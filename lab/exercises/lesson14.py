@@ -6,6 +6,8 @@ from lab.grading.exercise import Exercises
 from lab.grading.trial import Trial, brief
 from lab.probes.link import Link
 from lab.probes.relay import Command
+from lab.resp.frames import encode
+from lab.waiting import eventually
 
 exercises = Exercises("14_incident_room")
 
@@ -46,8 +48,13 @@ def diagnose(trial: Trial) -> str:
 
     def stall() -> None:
         connect("PSUBSCRIBE", "photos*")
-        while max(int(each["omem"]) for each in admin.client_list()) < 3_000_000:
+        while max(int(each["omem"]) for each in admin.client_list(_type="pubsub")) < 3_000_000:
             admin.publish("photos", b"x" * 65536)
+
+    def export() -> None:
+        admin.set("report", b"x" * 65536)
+        connect("PING").send(encode("GET", "report") * 300)
+        eventually(lambda: any(int(each["omem"]) > 2_000_000 for each in admin.client_list()))
 
     def be_refused() -> None:
         admin.execute_command("ACL", "SETUSER", "mailer", "on", ">x", "+@all")
@@ -90,6 +97,7 @@ def diagnose(trial: Trial) -> str:
             set(),
             "The hard limit still protects it.",
         ),
+        ("An export is slow to read its replies", export, set(), "That one is no subscriber."),
         (
             "Both limits are off",
             lambda: admin.config_set(_LIMIT, "pubsub 0 0 0"),

@@ -38,18 +38,23 @@ def path() -> Path:
 def load() -> dict[str, Standing]:
     """Each exercise's standing. A file that cannot be read is reported and never replaced."""
     try:
-        stored = json.loads(path().read_bytes())
+        return parse(path().read_bytes(), path())
+    except FileNotFoundError:
+        return {}
+
+
+def parse(content: bytes, source: Path) -> dict[str, Standing]:
+    try:
+        stored = json.loads(content)
         if stored["format"] > FORMAT:
             raise LabError(
-                f"{path()} was written by a newer Pub/Sub Lab (format {stored['format']}). "
+                f"{source} was written by a newer Pub/Sub Lab (format {stored['format']}). "
                 "Update the course to go on recording progress."
             )
         return {name: _standing(entry) for name, entry in stored["exercises"].items()}
-    except FileNotFoundError:
-        return {}
-    except (ValueError, KeyError, TypeError, AttributeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise LabError(
-            f"{path()} is damaged ({error}), and was left as it is. "
+            f"{source} is damaged ({error}), and was left as it is. "
             "Repair it, or rename it to start a new one."
         ) from error
 
@@ -89,4 +94,9 @@ def _standing(entry: dict[str, object]) -> Standing:
     for name in (each.name for each in fields(Standing)):
         if type(getattr(standing, name)) is not type(getattr(blank, name)):
             raise TypeError(f"{name!r} has the wrong type")
+    if not all(type(count) is int for count in standing.mistakes.values()):
+        raise TypeError("'mistakes' holds something other than counts")
+    for moment in filter(None, (standing.first_attempt, standing.last_attempt, standing.passed)):
+        if not datetime.fromisoformat(moment).tzinfo:
+            raise ValueError("a time has no zone")
     return standing

@@ -53,12 +53,17 @@ class NoChannelRights(Scenario):
     )
 
     def prepare(self, shop: Shop) -> None:
-        shop.rights[self.cast.culprit] = ("~*", "resetchannels", "+@all", "-@dangerous")
+        for name in SUBSCRIBERS:
+            channels = (
+                "resetchannels" if name == self.cast.culprit else f"&{self.cast.env}:orders:*"
+            )
+            shop.rights[name] = ("~*", channels, "+@all", "-@dangerous")
 
     def judge(self, shop: Shop) -> None:
-        if self.allows(shop, self.cast.culprit, f"SUBSCRIBE {self.cast.env}:payments:cards"):
+        if self.allows(shop, self.cast.culprit, "SUBSCRIBE bank:card-payments"):
             fail(
-                "too many rights", "It can now listen to card payments too. Grant only the orders."
+                "too many rights",
+                "It can now listen to anything, such as card payments. Grant only the orders.",
             )
 
 

@@ -18,7 +18,9 @@ PACKAGES = {
     "valkey": ("valkey-server", "9.1.0"),
     "redis": ("redis-server", "8.8.0"),
     "postgresql": ("postgresql", "18.6"),
+    "traefik": ("traefik", "3.7.1"),  # the proxy in front of a class's hub
 }
+SERVERS = ("valkey", "redis", "postgresql")
 
 
 def title(package: str) -> str:
@@ -51,20 +53,41 @@ def fetch(package: str) -> None:
     with FileLock(settings.cache() / "fetch.lock"):
         if is_fetched(package):
             return
-        print(f"Fetching {title(package)} from conda-forge", file=sys.stderr, flush=True)
+        print(f"Fetching {title(package)}", file=sys.stderr, flush=True)
         shutil.rmtree(target, ignore_errors=True)  # what an interrupted fetch left
-        # A process of its own keeps the solver's event loop and memory out of the kernel.
-        script = Path(__file__).with_name("download.py")
-        spec = "==".join(PACKAGES[package])
-        download = subprocess.run(
-            [sys.executable, "-P", script, spec, target, settings.cache() / "downloads"],
-            stdout=subprocess.PIPE,
-            text=True,
-            umask=0o022,
+        channel = (
+            settings.KIT.as_uri() if settings.KIT.is_dir() and package in SERVERS else "conda-forge"
         )
-        if download.returncode:
-            raise LabError(_explain(package, download.stdout.strip()))
+        _download("install", package, target, channel)
         (target / "complete").touch()
+
+
+def mirror(channel: Path) -> None:
+    """Gather the servers' packages in a folder, from which `fetch` can install them offline."""
+    for package in SERVERS:
+        _download("mirror", package, channel.absolute(), "conda-forge")
+
+
+def _download(action: str, package: str, target: Path, channel: str) -> None:
+    # A process of its own keeps the solver's event loop and memory out of the kernel.
+    script, spec = Path(__file__).with_name("download.py"), "==".join(PACKAGES[package])
+    download = subprocess.run(
+        [
+            sys.executable,
+            "-P",
+            script,
+            action,
+            spec,
+            target,
+            settings.cache() / "downloads",
+            channel,
+        ],
+        stdout=subprocess.PIPE,
+        text=True,
+        umask=0o022,
+    )
+    if download.returncode:
+        raise LabError(_explain(package, download.stdout.strip()))
 
 
 def _explain(package: str, error: str) -> str:

@@ -15,13 +15,18 @@ class NoEngine(LabError):
     """Docker is not installed, not running or not allowed."""
 
 
+def address() -> str:
+    import docker
+
+    return str(os.environ.get("DOCKER_HOST") or docker.ContextAPI.get_current_context().Host)
+
+
 def connect() -> Any:
     """A `docker.DockerClient` for the engine that the `docker` command would use."""
     import docker
 
     try:
-        host = os.environ.get("DOCKER_HOST") or docker.ContextAPI.get_current_context().Host
-        if host.startswith(("unix://", "http+unix://")):
+        if (host := address()).startswith(("unix://", "http+unix://")):
             return docker.DockerClient(host)
     except docker.errors.DockerException as error:
         raise NoEngine(_explain(error)) from error

@@ -1,32 +1,44 @@
-"""A script that installs one conda-forge package: download.py SPEC FOLDER CACHE.
+"""A script that fetches conda packages. Progress goes to stderr, and a failure's reason to stdout.
 
-Progress bars go to standard error, and the reason for a failure to standard output.
+download.py install SPEC FOLDER CACHE CHANNEL    installs one into FOLDER
+download.py mirror SPEC FOLDER CACHE CHANNEL     adds its files to a local channel in FOLDER
 """
 
 import asyncio
 import os
 import signal
 import sys
+import urllib.request
 from pathlib import Path
 
 import rattler
+import rattler.index
 
 
-async def install(spec: str, folder: Path, cache: Path) -> None:
+async def fetch(action: str, spec: str, folder: Path, cache: Path, channel: str) -> None:
     records = await rattler.solve(
-        ["conda-forge"],
+        [channel],
         [spec],
         gateway=rattler.Gateway(cache_dir=cache / "index", show_progress=True),
         virtual_packages=rattler.VirtualPackage.detect(),
     )
-    await rattler.install(records, folder, cache_dir=cache / "packages", show_progress=True)
+    if action == "install":
+        await rattler.install(records, folder, cache_dir=cache / "packages", show_progress=True)
+        return
+    for record in records:
+        (folder / record.subdir).mkdir(parents=True, exist_ok=True)
+        with urllib.request.urlopen(record.url, timeout=60) as download:
+            (folder / record.subdir / record.file_name).write_bytes(download.read())
+    await rattler.index.index_fs(folder, write_shards=False, write_zst=False, force=True)
 
 
 if __name__ == "__main__":
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     status = 0
     try:
-        asyncio.run(install(sys.argv[1], Path(sys.argv[2]), Path(sys.argv[3])))
+        asyncio.run(
+            fetch(sys.argv[1], sys.argv[2], Path(sys.argv[3]), Path(sys.argv[4]), sys.argv[5])
+        )
     except Exception as error:
         print(error, flush=True)
         status = 1

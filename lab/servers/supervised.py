@@ -95,7 +95,7 @@ class Supervised:
 
     def kill(self) -> None:
         """End the program as a crash would, with no time to tidy up."""
-        _kill(self.processes)
+        kill(self.processes)
 
     def stop(self) -> None:
         if self._supervisor:
@@ -117,7 +117,7 @@ class Record:
     details: dict[str, Any]
 
     def remove(self) -> None:
-        _kill(self.processes)
+        kill(self.processes)
         shutil.rmtree(self.folder, ignore_errors=True)
 
 
@@ -152,7 +152,7 @@ def _is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _kill(processes: list[psutil.Process]) -> None:
+def kill(processes: list[psutil.Process]) -> None:
     for process in processes:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()

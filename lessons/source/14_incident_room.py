@@ -4,7 +4,9 @@
 
 Until now you were told what was about to break. Here you get only what a customer would say, and a shop that really is broken.
 
-First, see it healthy. The **checkout** takes orders and publishes them. The **mailer** and the **warehouse** subscribe to those. The **dashboard** shows photos, and follows a parcel for each viewer. Each is a short redis-py program, running as its own process and logged in as its own user.
+First, see it healthy. The **checkout** takes orders and publishes them. The **mailer** and the **warehouse** subscribe to those. The **dashboard** shows photos, and follows a parcel for each viewer. Each is a short redis-py program, running as its own process and logged in as its own user. The client named `website` plays the customers.
+
+The box below is the **health view**: for the last few seconds, how much each service has done of what it should have. `incident.health()` gives the same as a dict.
 """
 
 # %%
@@ -35,6 +37,8 @@ Here are the steps that only observe, on the healthy shop. Know what normal look
 """
 
 # %% tags=["varying"]
+from collections import Counter
+
 (orders,) = r.pubsub_channels("*:orders:*")
 print("1.", r.pubsub_numsub(orders))
 
@@ -44,7 +48,7 @@ for client in r.client_list(_type="pubsub"):
 print("3.", r.config_get("client-output-buffer-limit", "maxclients"))
 print("  ", r.info("stats")["client_output_buffer_limit_disconnections"], "dropped")
 print("4.", [entry["reason"] for entry in r.acl_log()])  # "auth", "command", "key" or "channel"
-print("5.", r.info("clients")["connected_clients"], "connections")
+print("5.", r.info("clients")["connected_clients"], Counter(c["name"] for c in r.client_list()))
 print("7.", r.pubsub_numpat(), "patterns")
 
 # %% tags=["claim"]
@@ -58,9 +62,9 @@ Turn those steps into a function that is safe to run on a production server: it 
 
 | Finding | When |
 |---|---|
-| `"nobody listens"` | `channel` has no subscriber, and the server has no pattern that could be one |
+| `"nobody listens"` | `channel` has no subscriber, and `NUMPAT` is 0 |
 | `"slow subscriber"` | a subscriber's `omem` is over 1,000,000 |
-| `"no buffer limit"` | the hard limit for `pubsub`, its first number, is 0 |
+| `"no buffer limit"` | the first number after `pubsub`, its hard limit, is 0 |
 | `"subscribers dropped"` | the server has disconnected a client for passing its limit |
 | `"channel refused"` | the ACL log has a refused channel |
 | `"nearly full"` | more than 80% of `maxclients` are connected |
@@ -121,7 +125,7 @@ assert incident.id in lab.incidents()
 
 # %% [markdown]
 """
-**Investigate.** Use this console, `r`, your `diagnose`, and the logs. If the shop is on a cluster, `incident.server` is one node, and `incident.cluster.nodes` are all of them.
+**Investigate.** Use this console, `r`, your `diagnose`, and the logs. A shop can be broken while `diagnose` finds nothing. If the shop is on a cluster, `incident.server` is one node, and `incident.cluster.nodes` are all of them.
 """
 
 # %%
@@ -135,7 +139,7 @@ assert "== checkout" in incident.logs()
 
 # %% [markdown]
 """
-**Repair.** Change the server's settings from the console, or edit a service: open its file from the folder that the health view names, in the file browser on the left, and save it. `incident.restart("mailer")` runs your version. Keep the lines that print `done`, since that is how the shop knows what was done.
+**Repair.** Change the server's settings from the console, or edit a service: open its file from the folder that the health view names, `incident.folder`, in the file browser on the left, and save it. `incident.restart("mailer")` runs your version. Keep the lines that print `done`, since that is how the shop knows what was done.
 
 **Check.** This restarts every service, replays whatever set the incident off, and looks at what arrives, and at the limits and rights in force. So killing clients or restarting things will not do, and nor will raising a limit or granting everything. It takes up to twenty seconds, and a pass comes with the post-mortem.
 """
@@ -162,7 +166,7 @@ assert "== checkout" in incident.logs()
 
 # %% [markdown] tags=["answer"]
 """
-1. The link is half open, or its reader is dead or discards what it reads, and too little has been sent to fill the system's buffers.
+1. The link is half open, or the service's own reading code is dead or broken.
 2. The health view's own: messages sent, against work done at the far end.
 """
 

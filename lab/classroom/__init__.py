@@ -1,0 +1,1 @@
+"""For instructors: the roster, hosted seats, the board and the offline kit."""

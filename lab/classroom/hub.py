@@ -1,0 +1,184 @@
+"""Starts and stops JupyterHub for a class. The class's folder holds everything that must last."""
+
+import contextlib
+import hashlib
+import importlib.util
+import ipaddress
+import json
+import os
+import socket
+import ssl
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from lab import settings
+from lab.classroom import roster
+from lab.errors import LabError
+from lab.files import write_whole
+from lab.servers import binaries, docker_engine, janitor, supervised
+from lab.servers.ports import HOST, Port
+from lab.waiting import PATIENCE, eventually
+
+IMAGE = "pubsub-lab"
+LABEL = "pubsub-lab.class"
+
+_CONFIG = """\
+from pathlib import Path
+from lab.classroom.hub_config import configure
+configure(get_config(), Path.cwd().parent)
+"""
+
+
+@dataclass(frozen=True)
+class Options:
+    host: str = HOST
+    port: int = 8000
+    certificate: Path | None = None
+    key: Path | None = None
+    memory: str = "1G"
+    cpus: float = 1.0
+
+    @property
+    def url(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{'https' if self.certificate else 'http'}://{host}:{self.port}"
+
+    def validate(self) -> None:
+        try:
+            address = ipaddress.ip_address(self.host)
+        except ValueError as error:
+            raise LabError(
+                f"--host is one of this machine's IP addresses, not {self.host!r}."
+            ) from error
+        if self.certificate or self.key or not address.is_loopback:
+            if not (self.certificate and self.key):
+                raise LabError(
+                    "Passwords cross a network only over TLS. Give --certificate and --key."
+                )
+            try:
+                ssl.create_default_context(ssl.Purpose.CLIENT_AUTH).load_cert_chain(
+                    self.certificate, self.key
+                )
+            except OSError as error:
+                raise LabError(f"--certificate and --key are no PEM pair: {error}") from error
+        try:
+            family = socket.AF_INET6 if address.version == 6 else socket.AF_INET
+            socket.create_server((self.host, self.port), family=family).close()
+        except (OSError, OverflowError) as error:
+            raise LabError(f"Cannot listen on {self.url}: {error}. Try another --port.") from error
+
+
+def start(folder: Path, names: list[str], options: Options) -> list[roster.Seat]:
+    """Return once the hub answers. It runs on until `stop`."""
+    if _process(folder):
+        raise LabError(
+            f"This class is running already. `{settings.COMMAND} class stop` keeps all work."
+        )
+    options.validate()
+    client = _engine()
+    traefik = binaries.program("traefik", "traefik")
+    (home := folder / "hub").mkdir(parents=True, exist_ok=True)
+    folder.chmod(0o700)
+    write_whole(folder / ".gitignore", b"*\n")
+    seats = roster.enrol(folder, names)
+    stop(folder)  # whatever a crash left
+    label = _label(folder)
+    # No way out of the network, and no way from one seat to another.
+    network = client.networks.create(
+        f"pubsub-class-{label}",
+        internal=True,
+        options={"com.docker.network.bridge.enable_icc": "false"},
+        labels={LABEL: label},
+    )
+    pool = network.attrs["IPAM"]["Config"][0]
+    with contextlib.closing(Port()) as hub_port, contextlib.closing(Port()) as api_port:
+        plan = {
+            "logins": [seat.login for seat in seats],
+            "bind_url": options.url,
+            "certificate": str(options.certificate.absolute()) if options.certificate else "",
+            "key": str(options.key.absolute()) if options.key else "",
+            "gateway": pool.get("Gateway") or str(ipaddress.ip_network(pool["Subnet"])[1]),
+            "hub_port": hub_port.number,
+            "api_port": api_port.number,
+            "network": network.name,
+            "labels": {LABEL: label},
+            "image": IMAGE,
+            "memory": options.memory,
+            "cpus": options.cpus,
+            "engine": settings.engine(),
+            "engine_url": docker_engine.address(),
+        }
+        write_whole(home / "plan.json", json.dumps(plan).encode())
+        write_whole(home / "jupyterhub_config.py", _CONFIG.encode())
+        try:
+            _launch(home, traefik)
+        except BaseException:
+            stop(folder)
+            raise
+    return seats
+
+
+def stop(folder: Path) -> bool:
+    """End the hub and its seats, and keep everyone's work. Return whether it was running."""
+    if hub := _process(folder):
+        family = [hub, *hub.children(recursive=True)]
+        hub.terminate()
+        eventually(lambda: not _process(folder), 6 * PATIENCE)
+        supervised.kill(family)
+    with contextlib.closing(docker_engine.connect()) as client:
+        janitor.sweep(client, f"{LABEL}={_label(folder)}")
+    return hub is not None
+
+
+def _engine() -> Any:
+    if not importlib.util.find_spec("dockerspawner"):
+        raise LabError("Hosted seats need pubsub-lab's `classroom` extra. Install it with that.")
+    client = docker_engine.connect()
+    if not psutil.LINUX or "Docker Desktop" in client.info()["OperatingSystem"]:
+        raise LabError(
+            "Hosted seats need Docker Engine on Linux: the hub must reach the containers."
+        )
+    if not client.images.list(IMAGE):
+        raise LabError(
+            "The course's image is not built yet. Run `docker compose build` in a clone."
+        )
+    return client
+
+
+def _launch(home: Path, traefik: Path) -> None:
+    with (home / "log").open("wb") as log:
+        hub = subprocess.Popen(
+            [sys.executable, "-P", "-m", "jupyterhub"],
+            cwd=home,
+            env=os.environ | {"PATH": f"{traefik.parent}{os.pathsep}{os.environ.get('PATH', '')}"},
+            stdin=subprocess.DEVNULL,
+            stdout=log,
+            stderr=log,
+            start_new_session=True,
+        )
+    write_whole(
+        home / "process.json", json.dumps(supervised.identify(psutil.Process(hub.pid))).encode()
+    )
+
+    def said() -> str:
+        return (home / "log").read_text(encoding="utf-8", errors="replace")
+
+    eventually(
+        lambda: "JupyterHub is now running" in said() or hub.poll() is not None, 12 * PATIENCE
+    )
+    if "JupyterHub is now running" not in said():
+        raise LabError(f"JupyterHub did not start. Its log ends:\n\n{said()[-1500:]}")
+
+
+def _process(folder: Path) -> psutil.Process | None:
+    record = folder / "hub" / "process.json"
+    return supervised.find(*json.loads(record.read_bytes())) if record.exists() else None
+
+
+def _label(folder: Path) -> str:
+    return hashlib.sha256(os.fsencode(folder.resolve())).hexdigest()[:10]

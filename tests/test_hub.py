@@ -1,0 +1,124 @@
+"""A real JupyterHub, with real seats."""
+
+import json
+from contextlib import closing
+
+import psutil
+import pytest
+import requests
+from browser import Notebook, pages
+from playwright.sync_api import expect
+from support import command, run
+
+from lab.classroom import hub, roster
+from lab.servers import docker_engine
+from lab.servers.ports import Port
+
+pytestmark = [pytest.mark.docker, pytest.mark.long]
+
+REACHES = "import socket, sys; socket.create_connection((sys.argv[1], int(sys.argv[2])), 2)"
+
+
+@pytest.fixture
+def classroom(tmp_path):
+    """Runs a `class` command. `start` gets the roster and a port."""
+    (tmp_path / "roster.csv").write_text("\ufeffZoë O'Neil\r\n\r\nBo\r\n")
+    with closing(Port()) as port:
+
+        def do(action, *options):
+            more = ("roster.csv", "--port", str(port.number)) if action == "start" else ()
+            result = command("class", action, *more, *options, cwd=tmp_path)
+            assert result.returncode == 0, result.stderr
+            return result.stdout
+
+        do.port, do.folder = port.number, tmp_path / "class"
+        yield do
+        do("stop")
+
+
+def log_in(page, url, seat, password=None):
+    page.goto(url)
+    page.fill("#username_input", seat.login)
+    page.fill("#password_input", password or seat.password)
+    page.click("#login_submit")
+
+
+def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom):
+    slips, url = classroom("start"), f"http://127.0.0.1:{classroom.port}"
+    zoe, bo = roster.seats(classroom.folder)
+    assert zoe.password in slips and "board shows" in slips
+    engine = docker_engine.connect()
+    with pages() as new_page:
+        hers, his = new_page(), new_page()
+        log_in(his, url, zoe, bo.password)
+        expect(his.locator("body")).to_contain_text("Invalid username or password")
+        expect(his.locator("body")).to_contain_text("board shows")
+        log_in(hers, url, zoe), log_in(his, url, bo)
+        notebook = Notebook(hers)
+        answer = 'def announce(client, text): return client.publish("shop:news", text)'
+        notebook.run_all()
+        expect(notebook.answer("announce", answer)).to_contain_text("announce: passed")
+        rows = [line.split() for line in classroom("board").splitlines()]
+        assert ["Zoë", "O'Neil", "✔"] in rows and ["Bo", "·"] in rows
+
+        Notebook(his)
+        assert his.request.get(
+            f"{url}/user/{bo.login}/files/00_start_here.ipynb", headers={"Referer": his.url}
+        ).ok
+        stolen = his.goto(f"{url}/user/{zoe.login}/files/progress.json")
+        assert stolen.status in (403, 404) and "announce" not in his.content()
+        assert his.goto(f"{url}/hub/admin").status == 403
+
+    seats = {
+        c.name.rpartition("-")[2] == "bo": c
+        for c in engine.containers.list(filters={"label": hub.LABEL})
+    }
+    mine, theirs = seats[True], seats[False]
+    limits = mine.attrs["HostConfig"]
+    assert (limits["Memory"], limits["CpuQuota"], limits["PidsLimit"]) == (2**30, 100_000, 512)
+    assert sorted(m["Destination"] for m in mine.attrs["Mounts"]) == [
+        "/etc/passwd",
+        "/home/learner",
+    ]
+    assert (
+        mine.exec_run(
+            "find / -xdev ( -name docker.sock -o -name seats.json -o -name progress.json ) -print",
+            stderr=False,
+        ).output
+        == b""
+    )
+    plan = json.loads((classroom.folder / "hub/plan.json").read_text())
+    (address,) = (net["IPAddress"] for net in theirs.attrs["NetworkSettings"]["Networks"].values())
+
+    def reaches(seat, host, port):
+        return seat.exec_run(["python", "-c", REACHES, host, str(port)]).exit_code == 0
+
+    assert reaches(theirs, address, 8888) and reaches(mine, plan["gateway"], plan["hub_port"])
+    assert not reaches(mine, address, 8888) and not reaches(mine, plan["gateway"], plan["api_port"])
+    assert mine.exec_run(["python", "-c", "import lab; lab.postgres().connect()"]).exit_code == 0
+
+    classroom("stop")
+    assert (
+        engine.containers.list(all=True, filters={"label": hub.LABEL, "name": plan["network"]})
+        == []
+    )
+    classroom("start")
+    with pages() as new_page:
+        log_in(page := new_page(), url, zoe)
+        notebook = Notebook(page)
+        notebook.run_all()
+        expect(notebook.panel).to_contain_text("✔ announce")
+
+
+def test_serves_tls_and_nothing_in_the_clear(classroom, tmp_path):
+    subject = ("-subj", "/CN=class", "-addext", "subjectAltName=IP:127.0.0.1")
+    files = ("-keyout", "key.pem", "-out", "cert.pem")
+    run("openssl", "req", "-x509", "-newkey", "rsa:2048", "-nodes", *subject, *files, cwd=tmp_path)
+    assert "https://" in classroom("start", "--certificate", "cert.pem", "--key", "key.pem")
+    address = f"127.0.0.1:{classroom.port}/hub/login"
+    assert "Sign in" in requests.get(f"https://{address}", verify=tmp_path / "cert.pem").text
+    assert "Sign in" not in requests.get(f"http://{address}").text
+    process = psutil.Process(json.loads((classroom.folder / "hub/process.json").read_text())[0])
+    sockets = [s for each in (process, *process.children()) for s in each.net_connections()]
+    gateway = json.loads((classroom.folder / "hub/plan.json").read_text())["gateway"]
+    assert {s.laddr.ip for s in sockets if s.status == "LISTEN"} == {"127.0.0.1", gateway}
