@@ -132,6 +132,8 @@ def remedy(output: str) -> str:
 
 
 def run(arguments: "list[str]") -> None:
+    # uv compiles nothing, so with this set every kernel would compile its imports afresh.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     if arguments[:1] != ["test"]:
         os.execv(PYTHON, [PYTHON, "-P", "-m", "lab", *arguments])
     if subprocess.call([PYTHON, "-P", "-m", "lab", "setup"]):

@@ -11,6 +11,8 @@ from lab.errors import LabError
 from lab.servers import binaries, config, supervised
 from lab.servers.ports import HOST
 
+KERNEL_ENVIRONMENT = {"PYTHONSTARTUP": str(Path(__file__).with_name("jupyter") / "startup.py")}
+
 
 def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
     """Open the first lesson. Jupyter makes a random token, and prints the link that holds it."""
@@ -28,6 +30,7 @@ def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
     ours = [f"--{key}={value}" for key, value in options.items() if key.split(".")[1] not in given]
     environment = {
         **os.environ,
+        **KERNEL_ENVIRONMENT,
         "LAB_WORKSPACE": str(workspace),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
         # The user's own Jupyter settings could turn the token off, or name another Python.

@@ -144,6 +144,9 @@ class DrainedPool(Scenario):
                 f"The checkout holds {held} connections. A larger pool only drains later.",
             )
 
+    def _subscribes(self, shop: Shop) -> int:
+        return int(shop.admin.info("commandstats").get("cmdstat_subscribe", {"calls": 0})["calls"])
+
     def traffic(self, shop: Shop, tick: int) -> None:
         if (
             shop.admin.info("clients")["connected_clients"] < 300
