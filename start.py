@@ -17,7 +17,7 @@ import sys
 from pathlib import Path
 
 OLDEST_PYTHON = (3, 11)
-NEEDED_MB = 1200
+NEEDED_MB = 1500
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"

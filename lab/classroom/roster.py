@@ -41,7 +41,7 @@ def read(path: Path) -> list[str]:
         name = unicodedata.normalize("NFC", " ".join(", ".join(filter(str.strip, cells)).split()))
         if not name or (not seen and name.casefold() in ("name", "names")):
             continue
-        if not name.isprintable() or len(name) > 100:
+        if "Cc" in map(unicodedata.category, name) or len(name) > 100:
             raise LabError(
                 f"{path}, line {number}: {name[:40]!r} is no name. Give one name a line."
             )

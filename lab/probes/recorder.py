@@ -53,7 +53,7 @@ class Recorder:
         self.changed = threading.Event()
         self.subscriptions = wanted
         self._state = threading.Condition()
-        self._latest = Tail[Message](lambda message: len(message.channel) + len(message.data))
+        self._latest = Tail[list[Any]](lambda frame: len(frame[-2]) + len(frame[-1]))
         self._gaps: deque[int] = deque(maxlen=MAX_ITEMS)
         self._pongs = 0
         self._trouble = ""
@@ -64,7 +64,8 @@ class Recorder:
     def messages(self) -> list[Message]:
         """The latest messages, oldest first."""
         with self._state:
-            return list(self._latest)
+            frames = list(self._latest)
+        return [Message(each[-2], each[-1], each[1] if len(each) == 4 else None) for each in frames]
 
     def wait_for(self, count: int, timeout: float = PATIENCE) -> None:
         """Return once `count` messages have been received in all."""
@@ -161,9 +162,7 @@ class Recorder:
                     pongs += 1
         finally:
             with self._state:
-                for frame in batch[-MAX_ITEMS:]:
-                    pattern = frame[1] if len(frame) == 4 else None
-                    self._latest.append(Message(frame[-2], frame[-1], pattern))
+                self._latest.append(*batch)
                 self.received += len(batch)
                 self._pongs += pongs
                 self._state.notify_all()

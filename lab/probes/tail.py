@@ -15,21 +15,24 @@ class Tail(Generic[T]):
 
     def __init__(self, size: Callable[[T], int]) -> None:
         self._size = size
-        self._items: deque[T] = deque()
-        self._bytes = 0
+        self._items: deque[T] = deque(maxlen=MAX_ITEMS)
+        self._sizes: deque[int] = deque(maxlen=MAX_ITEMS)
         self.dropped = 0
 
-    def append(self, item: T) -> None:
-        self._items.append(item)
-        self._bytes += self._size(item)
-        while len(self._items) > MAX_ITEMS or (self._bytes > MAX_BYTES and len(self._items) > 1):
+    def append(self, *items: T) -> None:
+        """Many at once cost far less than one by one."""
+        count = len(self._items) + len(items)
+        self._items.extend(items)
+        self._sizes.extend(map(self._size, items))
+        excess = sum(self._sizes) - MAX_BYTES
+        while excess > 0 and len(self._items) > 1:
+            excess -= self._sizes[0]
             self.take()
-            self.dropped += 1
+        self.dropped += count - len(self._items)
 
     def take(self) -> T:
-        item = self._items.popleft()
-        self._bytes -= self._size(item)
-        return item
+        self._sizes.popleft()
+        return self._items.popleft()
 
     def __iter__(self) -> Iterator[T]:
         return iter(self._items)

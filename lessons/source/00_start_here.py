@@ -83,7 +83,7 @@ Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.so
 | come back another day | Your code and your passes are saved, but the server is gone. Click where you stopped, and choose **Run ▸ Run All Above Selected Cell**. |
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
 | have a cell that will not stop | Press ■ in the toolbar. The server survives. |
-| want the original notebook back | Run `python3 start.py reset 00` in the course's folder. Your version is kept in `backups/`, and your passes stay. |
+| want the original notebook back | Run `!pubsub-lab reset 00` in a cell, then choose **File ▸ Reload Notebook from Disk**. Your version is kept in `backups/`, and your passes stay. |
 | are in a class | The instructor's board shows your passes, attempts, kinds of mistake and hints, from a hosted seat or from a `progress.json` that you hand in. To take your work home, run `!pubsub-lab pack` in a cell, and download `my-work.zip`. |
 | are done | Choose **File ▸ Shut Down**. Every server stops with it. |
 

@@ -1,0 +1,304 @@
+"""Measures each target beside its baseline: python benchmarks/speed.py [ROW...].
+
+The rows are the functions marked below. `install` and `tests` take minutes, and `install` needs the
+network. Run it in a clone, on a quiet machine.
+"""
+
+import contextlib
+import os
+import re
+import socket
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+import urllib.request
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import psutil
+from jupyter_client.manager import run_kernel
+
+import lab
+from lab import exercises, settings
+from lab.course import outline
+from lab.servers import binaries
+from lab.servers.ports import HOST, Port
+from lab.waiting import eventually
+
+ROOT = settings.MATERIAL
+ROWS: dict[str, Callable[[], None]] = {}
+QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
+
+
+def row(measure: Callable[[], None]) -> Callable[[], None]:
+    ROWS[measure.__name__] = measure
+    return measure
+
+
+def report(what: str, figures: str, target: str, met: bool) -> None:
+    print(f"| {what} | {figures} | {target} | {'met' if met else 'missed'} |", flush=True)
+
+
+def compare(
+    what: str, ours: Callable[[], float], baseline: Callable[[], float], most: float, runs: int
+) -> None:
+    """Medians of alternating runs."""
+    pairs = [(ours(), baseline()) for _ in range(runs)]
+    mine, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
+    figures = f"{mine:.3g} s against {theirs:.3g} s: {mine / theirs:.2f}×"
+    report(what, figures, f"at most {most}×", mine / theirs <= most)
+
+
+def ask(port: int, command: bytes) -> bytes:
+    with contextlib.suppress(OSError), socket.create_connection((HOST, port)) as connection:
+        connection.sendall(command + b"\r\n")
+        return connection.recv(65536)
+    return b""
+
+
+@contextlib.contextmanager
+def bare_server(*options: str) -> Iterator[int]:
+    with contextlib.closing(Port()) as port, tempfile.TemporaryDirectory() as folder:
+        program = binaries.program("valkey", "valkey-server")
+        command = [str(program), "--bind", HOST, "--port", str(port.number), *options]
+        with subprocess.Popen(command, cwd=folder, **QUIET) as process:
+            try:
+                eventually(lambda: ask(port.number, b"PING"))
+                yield port.number
+            finally:
+                process.kill()
+
+
+def seconds_to_enter(make: Callable[[], Any]) -> float:
+    began = time.perf_counter()
+    with make():
+        return time.perf_counter() - began
+
+
+@row
+def install() -> None:
+    def ours() -> float:
+        with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Port()) as port:
+            Path(scratch).chmod(0o755)
+            cold = {
+                "XDG_CACHE_HOME": f"{scratch}/cache",
+                "LAB_WORKSPACE": f"{scratch}/work",
+                "HOME": scratch,
+            }
+            began = time.perf_counter()
+            subprocess.run(["git", "clone", "-q", ROOT, f"{scratch}/clone"], check=True)
+            start = [
+                os.path.realpath(sys.executable),
+                "start.py",
+                "--no-browser",
+                f"--port={port.number}",
+            ]
+            with subprocess.Popen(
+                start, cwd=f"{scratch}/clone", env=os.environ | cold, **QUIET
+            ) as course:
+                try:
+                    lab.wait_until(lambda: not socket.socket().connect_ex((HOST, port.number)), 600)
+                    urllib.request.urlopen(f"http://{HOST}:{port.number}/api").close()
+                    return time.perf_counter() - began
+                finally:
+                    course.terminate()
+
+    def baseline() -> float:
+        with tempfile.TemporaryDirectory() as venv:
+            subprocess.run([sys.executable, "-m", "venv", venv], check=True)
+            began = time.perf_counter()
+            pip = [
+                f"{venv}/bin/pip",
+                "install",
+                "--no-cache-dir",
+                "-c",
+                "requirements.txt",
+                ".[test,classroom]",
+            ]
+            subprocess.run(pip, cwd=ROOT, check=True, **QUIET)
+            return time.perf_counter() - began
+
+    compare("Fresh clone to JupyterLab, against `pip install`", ours, baseline, 0.5, runs=1)
+
+
+@row
+def server() -> None:
+    what = "`lab.server()`, against a bare `valkey-server`"
+    compare(
+        what, lambda: seconds_to_enter(lab.server), lambda: seconds_to_enter(bare_server), 2.5, 15
+    )
+
+
+@row
+def kernel() -> None:
+    def run(code: str) -> float:
+        began = time.perf_counter()
+        client: Any
+        with run_kernel(stderr=subprocess.DEVNULL) as client:
+            assert client.execute(code, reply=True, timeout=60)["content"]["status"] == "ok"
+            return time.perf_counter() - began
+
+    cells = outline.cells(settings.LESSONS, "00_start_here")
+    first, second = [outline.text(cell) for cell in cells if cell["cell_type"] == "code"][:2]
+    lesson = f"{first}\ndisplay(news)\n{second}\nnews.wait_for(1)"
+    compare(
+        "Kernel start to a first message, against a bare kernel",
+        lambda: run(lesson),
+        lambda: run("1"),
+        2,
+        5,
+    )
+
+
+@row
+def cluster() -> None:
+    @contextlib.contextmanager
+    def by_cli() -> Iterator[None]:
+        with contextlib.ExitStack() as stack:
+            buses = [stack.enter_context(contextlib.closing(Port())) for _ in range(6)]
+            options = (
+                ("--cluster-enabled", "yes", "--cluster-port", str(bus.number)) for bus in buses
+            )
+            ports = [stack.enter_context(bare_server(*each)) for each in options]
+            create = [
+                "--cluster",
+                "create",
+                *(f"{HOST}:{port}" for port in ports),
+                "--cluster-replicas",
+                "1",
+            ]
+            subprocess.run(
+                [binaries.program("valkey", "valkey-cli"), *create, "--cluster-yes"],
+                check=True,
+                **QUIET,
+            )
+            lab.wait_until(
+                lambda: all(b"state:ok" in ask(port, b"CLUSTER INFO") for port in ports), 60
+            )
+            lab.wait_until(
+                lambda: not any(b"status:down" in ask(p, b"INFO replication") for p in ports), 60
+            )
+            yield
+
+    what = "`lab.cluster()` of six, against `valkey-cli --cluster create`"
+    compare(
+        what,
+        lambda: seconds_to_enter(lambda: lab.cluster(replicas=1)),
+        lambda: seconds_to_enter(by_cli),
+        0.6,
+        3,
+    )
+
+
+def flood(client: Any, count: int) -> None:
+    client.eval(
+        "for n = 1, ARGV[1] do redis.call('PUBLISH', 'flood', string.rep('x', 64)) end", 0, count
+    )
+
+
+@row
+def pane() -> None:
+    count = 300_000
+    with (
+        lab.server(config={"client-output-buffer-limit": "pubsub 0 0 0"}) as broker,
+        broker.client() as client,
+    ):
+
+        def ours() -> float:
+            view = lab.watch(broker, "flood")
+            assert view.widget
+            flood(client, count)  # the server sends nothing until the script ends
+            began = time.perf_counter()
+            view.wait_for(count, 60)
+            took = time.perf_counter() - began
+            view.close()
+            assert (view.received, view.disconnects) == (count, 0)
+            return took
+
+        def baseline() -> float:
+            with client.pubsub() as pubsub:
+                pubsub.subscribe("flood")
+                pubsub.get_message(timeout=5)
+                flood(client, count)
+                began = time.perf_counter()
+                for _ in zip(range(count), pubsub.listen(), strict=False):
+                    pass
+                return time.perf_counter() - began
+
+        compare("A displayed pane draining 300,000, against redis-py", ours, baseline, 0.2, 3)
+
+        view, sizes = lab.watch(broker, "flood"), []
+        assert view.widget
+        for rounds in (1, 9):
+            for _ in range(rounds):
+                expected = view.received + count
+                flood(client, count)
+                view.wait_for(expected, 60)
+            sizes.append(psutil.Process().memory_info().rss / 1e6)
+        figures = f"{sizes[1]:.0f} MB against {sizes[0]:.0f} MB: {sizes[1] / sizes[0]:.2f}×"
+        report(
+            "Memory with a pane, after ten times as many",
+            figures,
+            "at most 1.1×",
+            sizes[1] <= 1.1 * sizes[0],
+        )
+
+
+@row
+def checks() -> None:
+    times, namespace = {}, dict[str, Any]()
+    for name, exercise in exercises.catalog().items():
+        if outline.needs_docker(outline.cells(settings.LESSONS, exercise.lesson)):
+            continue
+        exec(lab.solution(name).code, namespace)
+        began = time.perf_counter()
+        assert lab.check(namespace[name]).status == "passed", name
+        times[name] = time.perf_counter() - began
+    exempt = ("follow", "subscribe_everywhere", "ChatWorker")
+    slowest = max(times.keys() - exempt, key=times.__getitem__)
+    median = statistics.median(times.values())
+    figures = f"median {median:.2f} s of {len(times)}; slowest `{slowest}`, {times[slowest]:.1f} s"
+    report("A passing check", figures, "under 1 s; 8 s", median < 1 and times[slowest] < 8)
+
+
+@row
+def memory() -> None:
+    client: Any
+    with run_kernel(stderr=subprocess.DEVNULL) as client:
+        for cell in outline.cells(settings.LESSONS, "03_subscribe_and_publish"):
+            if cell["cell_type"] == "code":
+                assert client.execute(outline.text(cell), reply=True)["content"]["status"] == "ok"
+        sizes = [each.memory_full_info() for each in psutil.Process().children(recursive=True)]
+    shared_once, summed = (
+        sum(getattr(size, kind) for size in sizes) / 1e6 for kind in ("pss", "rss")
+    )
+    figures = f"{shared_once:.0f} MB PSS ({summed:.0f} MB if shared pages count in each process)"
+    report("Lesson 03 after Run All, with its servers", figures, "under 150 MB", shared_once < 150)
+
+
+@row
+def tests() -> None:
+    began = time.perf_counter()
+    result = subprocess.run(
+        [sys.executable, "start.py", "test", "-q"], cwd=ROOT, capture_output=True, text=True
+    )
+    took = time.perf_counter() - began
+    summary = re.sub(r" in \d.*", "", result.stdout.splitlines()[-1])
+    report(
+        "`python3 start.py test`",
+        f"{took:.0f} s: {summary}",
+        "under 360 s",
+        took < 360 and not result.returncode,
+    )
+
+
+if __name__ == "__main__":
+    os.environ["LAB_PROGRESS"] = "off"
+    if unknown := set(sys.argv[1:]) - ROWS.keys():
+        sys.exit(f"There is no row {unknown.pop()!r}. They are: {', '.join(ROWS)}.")
+    print("| What | Measured | Target | |\n|---|---|---|---|")
+    for name in sys.argv[1:] or ROWS:
+        ROWS[name]()

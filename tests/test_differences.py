@@ -1,0 +1,80 @@
+"""Holds the table in docs/valkey-and-redis.md."""
+
+import contextlib
+import re
+
+import pytest
+import redis
+from redis.cache import CacheConfig
+from support import ROOT
+
+import lab
+from lab.probes.link import Link
+from lab.servers.cluster import Node
+
+TABLE = re.findall(
+    r"^\| .* \| `(.*)` \| `(.*)` \|$", (ROOT / "docs/valkey-and-redis.md").read_text(), re.M
+)
+
+
+def accepts(attempt):
+    try:
+        attempt()
+    except redis.RedisError:
+        return "refused"
+    return "accepted"
+
+
+def flood(server, r, size):
+    r.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
+    with Link(server) as stalled:
+        stalled.call("CLIENT", "SETNAME", "sleepy")
+        stalled.call("SUBSCRIBE", "flood")
+        return all(r.publish("flood", b"x" * size) for _ in range(25 * 2**20 // size))
+
+
+def observe(server, r, node):
+    yield r.info()["redis_version"]
+    yield "still connected" if flood(server, r, 65536) else "dropped"
+    with Link(server, 3) as link:
+        link.call("SUBSCRIBE", "me")
+        yield "correct" if link.call("PUBLISH", "me", b"x" * 16384).value == 1 else "corrupt stream"
+    with contextlib.ExitStack() as stack:
+        for _ in range(8):
+            stack.enter_context(Link(server)).call("SUBSCRIBE", "eight")
+        count = r.pubsub_numsub("eight")[0][1]
+        yield "a huge number" if count > 10**6 else str(count)
+    flood(server, r, 8192)
+    yield (
+        "shown"
+        if "name=sleepy" in server.logs()
+        else "name=*redacted*" in server.logs() and "redacted"
+    )
+    r.set("k", 1)
+    r.config_set("notify-keyspace-events", "KA")
+    pane = lab.watch(server, "__keyspace@0__:k")
+    r.expire("k", 0)
+    pane.wait_for(1)
+    yield pane.messages[0].data.decode()
+    yield accepts(lambda: r.config_set("notify-keyspace-events", "Koc"))
+    yield "refused" if "CROSSSLOT" in str(sunsubscribe(node)) else "accepted"
+    yield "counted" if "pubsub_bytes" in node.call("CLUSTER", "INFO") else "not counted"
+    yield accepts(lambda: server.client(protocol=3, cache_config=CacheConfig()).get("k"))
+    yield accepts(lambda: r.execute_command("XACKDEL", "s", "g", "IDS", 1, "1-0"))
+
+
+def sunsubscribe(node):
+    node.call("CLUSTER", "ADDSLOTSRANGE", 0, 16383)
+    lab.wait_until(lambda: node.fields("CLUSTER", "INFO")["cluster_state"] == "ok")
+    with Link(node) as link:
+        return link.call("SUNSUBSCRIBE", "a", "b").value
+
+
+@pytest.mark.parametrize(("column", "engine"), [(0, "valkey"), (1, "redis")])
+def test_the_table_is_what_the_server_does(column, engine):
+    defaults = {"min-string-size-avoid-copy-reply": 16384} if engine == "valkey" else {}
+    with (
+        lab.server(engine, "process", config=defaults) as server,
+        Node(engine, "A", "x", {}) as node,
+    ):
+        assert list(observe(server, server.client(), node)) == [row[column] for row in TABLE]
