@@ -88,14 +88,16 @@ class Kernel:
 
 def misuse_lesson(lesson: str, seed: int) -> list[str]:
     chance, problems = random.Random(f"{seed} {lesson}"), []
-    cells = outline.cells(settings.LESSONS, lesson)
+    cells = outline.cells(settings.SOLUTIONS, lesson)
     if outline.needs_docker(cells) and docker_engine.trouble():
         return []
     code = [outline.text(cell) for cell in cells if cell["cell_type"] == "code"]
-    code = [text for text in code if "lab.check(" not in text and "# Stuck?" not in text]
+    code = [text for text in code if "%env" not in text]
 
     def attempt(kernel: Kernel, text: str, what: str, may_fail: bool) -> None:
         error, shown = kernel.run(text)
+        if "lab.check" in text and not (error or may_fail or ": passed" in shown):
+            problems.append(f"{lesson}, {what}: a right answer did not pass: {shown[:400]}")
         if error and not (may_fail and any(advice in shown.lower() for advice in ADVICE)):
             problems.append(f"{lesson}, {what}: {error[:300]}\n{text[:200]}")
 
@@ -107,7 +109,7 @@ def misuse_lesson(lesson: str, seed: int) -> list[str]:
 
     kernel = Kernel()
     for text in code:
-        for _ in range(1 if "lab.claim" in text else 2):
+        for _ in range(1 if "lab.claim" in text or "lab.check" in text else 2):
             attempt(kernel, text, "each cell twice", may_fail="lab.claim" in text)
     for text in chance.sample(code, min(5, len(code))):
         attempt(kernel, text, "out of order", may_fail=True)

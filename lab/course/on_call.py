@@ -1,8 +1,6 @@
 """Incidents as the learner meets them: chosen, kept in the workspace, and noted in their progress."""
 
 import random
-import tempfile
-from pathlib import Path
 from typing import Any
 
 from lab import settings
@@ -12,6 +10,7 @@ from lab.grading import progress
 from lab.outages.outage import SCENARIOS
 from lab.outages.scenario import Scenario
 from lab.servers.config import Options
+from lab.servers.supervised import Supervised
 from lab.views.base import View
 from lab.views.feedback import VerdictView
 from lab.views.incident import OutageView, prose
@@ -27,8 +26,10 @@ class Incident(OutageView):
 
     def __init__(self, wanted: str, seed: int | None) -> None:
         kind, self._hints_shown = choose(wanted), 0
-        self._scratch = None if settings.records_progress() else tempfile.TemporaryDirectory()
-        home = (Path(self._scratch.name) if self._scratch else settings.workspace()) / "incidents"
+        self._scratch = None if settings.records_progress() else Supervised()
+        if self._scratch:
+            self._scratch.start(["/bin/cat"])  # the folder then goes however this process ends
+        home = (self._scratch.folder if self._scratch else settings.workspace()) / "incidents"
         if seed is None:
             begun = [
                 path for path in home.glob(f"{kind.id}-*") if path.name.rpartition("-")[2].isdigit()
@@ -62,7 +63,7 @@ class Incident(OutageView):
     def stop(self) -> None:
         super().stop()
         if self._scratch:
-            self._scratch.cleanup()
+            self._scratch.stop()
 
     def _post_mortem(self) -> list[str]:
         parts = zip(_PARTS, self.scenario.post_mortem, strict=False)
