@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import urllib.request
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,17 @@ def chromium():
         if name and (path := shutil.which(name)):
             return path
     return pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM.")
+
+
+def wait_until_serving(port):
+    """Jupyter prints its link a moment before it listens."""
+
+    def answers():
+        with contextlib.suppress(OSError), urllib.request.urlopen(f"http://127.0.0.1:{port}/api"):
+            return True
+        return False
+
+    assert eventually(answers, 120)
 
 
 @contextlib.contextmanager
@@ -46,6 +58,7 @@ def jupyterlab(start=(sys.executable, "-m", "lab"), **options):
 
             eventually(lambda: link() or process.poll() is not None, 600)
             assert link(), log.read_text()
+            wait_until_serving(port.number)
             yield process, link()[0]
         finally:
             process.terminate()

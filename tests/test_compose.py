@@ -7,7 +7,7 @@ import subprocess
 from contextlib import closing
 
 import pytest
-from browser import Notebook, pages
+from browser import Notebook, pages, wait_until_serving
 from playwright.sync_api import expect
 from support import ROOT, run
 
@@ -43,6 +43,7 @@ def test_a_pass_in_the_browser_survives_down_and_a_rebuild():
     lab.wait_until(lambda: "token=" in compose("logs", "course"), 120)
     links = re.findall(r"http://\S+token=\w{20,}", compose("logs", "course"))
     (link,) = {each.replace("localhost", "127.0.0.1") for each in links}
+    wait_until_serving(os.environ["LAB_PORT"])
     with pages() as new_page:
         (page := new_page()).goto(link)
         notebook = Notebook(page)
