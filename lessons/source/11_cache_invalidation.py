@@ -245,7 +245,8 @@ tracker.send("GET price:tea")
 
 r.set("price:tea", 480)
 r.set("price:tea", 520)
-tracker.send("PING")
+push = tracker.receive()
+tracker.send("PING")  # a second push would come before this reply
 tracker
 
 # %% [markdown] tags=["answer"]
@@ -254,7 +255,7 @@ One. After it, the server assumes that the copy is gone, until the connection re
 """
 
 # %% tags=["claim"]
-assert tracker.receive().value == [b"invalidate", [b"price:tea"]] and not tracker.receive(0).frames
+assert push.value == [b"invalidate", [b"price:tea"]] and not tracker.receive(0).frames
 
 # %% [markdown]
 """
