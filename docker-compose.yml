@@ -14,6 +14,7 @@ services:
       - --no-browser
       - --ip=0.0.0.0 # inside the container; `ports` decides who can reach it
       - --port=${LAB_PORT:-8888}
+      - --ServerApp.custom_display_url=http://127.0.0.1:${LAB_PORT:-8888}
     environment:
       LAB_ENGINE: ${LAB_ENGINE:-valkey}
     ports:

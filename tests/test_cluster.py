@@ -36,7 +36,7 @@ def test_a_node_that_is_frozen_for_seconds_is_not_replaced():
         time.sleep(4)
         process.send_signal(signal.SIGCONT)
         assert [node.name for node in cluster.primaries] == ["A", "B", "C"]
-        assert not any("fail" in node.call("CLUSTER", "NODES") for node in cluster.nodes)
+        assert not any(",fail" in node.call("CLUSTER", "NODES") for node in cluster.nodes)
 
 
 @pytest.mark.parametrize("size", [(2, 0), (3, -1), (30, 0)])

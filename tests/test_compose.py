@@ -42,7 +42,8 @@ def test_a_pass_in_the_browser_survives_down_and_a_rebuild():
     compose("up", "--wait")
     lab.wait_until(lambda: "token=" in compose("logs", "course"), 120)
     links = re.findall(r"http://\S+token=\w{20,}", compose("logs", "course"))
-    (link,) = {each.replace("localhost", "127.0.0.1") for each in links}
+    link, *others = {each.replace("localhost", "127.0.0.1") for each in links}
+    assert not others, links
     wait_until_serving(os.environ["LAB_PORT"])
     with pages() as new_page:
         (page := new_page()).goto(link)
