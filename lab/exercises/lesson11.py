@@ -3,6 +3,7 @@
 import contextlib
 import threading
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from lab.grading.exercise import Exercises
@@ -146,7 +147,7 @@ class _Shop:
         self.trial.given("The price of tea changes.")
         self._change("tea")
         self._expect_fresh("tea", "not invalidated", "The key arrives as bytes. Drop its entry.")
-        if self._loads_to_get("mug"):
+        if not self._is_cached("mug"):
             think = "Drop only the key that was named."
             self.trial.wrong(
                 "flushed too much", "`mug` stays cached.", "You loaded it again.", think
@@ -232,16 +233,20 @@ class _Shop:
         """Return once the cache is caching, and its listener has dealt with all that was sent."""
         until = self.trial.until
 
-        def heard() -> bool:  # published each time, since the answer may be changing connections
-            self.trial.admin.publish("invalidate", "marker")
-            return bool(self._get("marker") == self.prices["marker"])
+        def heard(key: str, publish: bool) -> bool:
+            if publish:
+                self.trial.admin.publish("invalidate", key)
+            return bool(self._get(key) == self.prices[key])
 
-        for _ in range(2):
-            if not until(self.call, lambda: not self._loads_to_get("marker")):
+        # The marker is published until it is heard, since the answer may be changing connections.
+        # Spare copies may then be on their way. The fence goes once, behind them all.
+        for key, repeat in (("marker", True), ("marker", True), ("fence", False)):
+            if not until(self.call, partial(self._is_cached, key)):
                 think = "While you are subscribed, keep what `load` returns."
                 self.trial.wrong("not cached", "A second `get` needs no load.", "It did.", think)
-            self.prices["marker"] += 1
-            if not until(self.call, heard):
+            self.prices[key] += 1
+            self.trial.admin.publish("invalidate", key)
+            if not until(self.call, partial(heard, key, repeat)):
                 think = (
                     "Subscribe to `invalidate`. The key arrives as bytes: decode it, and drop it."
                 )
@@ -252,10 +257,10 @@ class _Shop:
     def _get(self, key: str) -> Any:
         return self.trial.invoke(self.cache.get, key)
 
-    def _loads_to_get(self, key: str) -> int:
+    def _is_cached(self, key: str) -> bool:
         before = self.loads[key]
         self._get(key)
-        return self.loads[key] - before
+        return self.loads[key] == before
 
     def _change(self, key: str) -> None:
         self.prices[key] += 1
