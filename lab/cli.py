@@ -11,7 +11,7 @@ from lab import settings
 from lab.classroom import commands
 from lab.course import coach, doctor, launch, outline, workspace
 from lab.errors import LabError
-from lab.servers import binaries, docker_engine, janitor, supervised
+from lab.servers import binaries, janitor
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 app.add_typer(commands.app, name="class")
@@ -77,14 +77,7 @@ def reset(lesson: Annotated[str, typer.Argument(help="Its number or name, such a
 @app.command()
 def clean() -> None:
     """Remove servers, containers and networks whose kernel has gone."""
-    leftovers = [record for record in supervised.records() if record.abandoned]
-    for record in leftovers:
-        record.remove()
-    removed = len(leftovers)
-    if not docker_engine.trouble():
-        client = docker_engine.connect()
-        removed += sum(janitor.sweep(client, label) for label in janitor.abandoned(client))
-    print(f"Leftovers removed: {removed}")
+    print(f"Leftovers removed: {janitor.clean()}")
 
 
 @app.command()

@@ -51,7 +51,9 @@ def test_agrees_with_hiredis_wherever_the_stream_is_split(sent):
         read = [frame for piece in pieces for frame in reader.feed(piece)]
         assert [frame.value for frame in read] == expected
         assert [frame.raw for frame in read] == sent
-        assert reader.pending == 0
+        assert [frame.raw for frame in reader.feed(b":1\r\n")] == [
+            b":1\r\n"
+        ]  # nothing was left over
 
 
 @seeded
@@ -64,7 +66,7 @@ def test_a_damaged_frame_is_refused_or_read_without_inventing_bytes(frame, data)
         read = list(reader.feed(damaged))
     except ProtocolError:
         return
-    assert b"".join(each.raw for each in read) == damaged[: len(damaged) - reader.pending]
+    assert b"".join(each.raw for each in read) + reader._buffer == damaged
 
 
 @seeded

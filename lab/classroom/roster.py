@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import secrets
+import textwrap
 import unicodedata
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -81,7 +82,7 @@ def slips(enrolled: list[Seat], url: str) -> str:
     cut = "\n" + "- " * 36 + "\n"
     return cut.join(
         f"{seat.name}\n  Open      {url}\n  Username  {seat.login}\n  Password  {seat.password}\n"
-        + "\n".join(f"  {line}" for line in re.findall(r"\S.{0,66}(?=\s|$)", NOTICE))
+        + textwrap.indent(textwrap.fill(NOTICE, 68), "  ")
         for seat in enrolled
     )
 

@@ -17,7 +17,7 @@ from lab.course import kernel_guard, kernels, outline, source
 from lab.errors import LabError
 from lab.files import write_whole
 from lab.servers import docker_engine
-from lab.servers.server import PASSWORD_PREFIX
+from lab.servers.lifetime import PASSWORD_PREFIX
 from lab.views.base import WIDGET
 
 _STAND_IN = (

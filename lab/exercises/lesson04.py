@@ -1,7 +1,6 @@
 """Lesson 04: slots, hash tags and resharding."""
 
 import contextlib
-import secrets
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -9,6 +8,7 @@ from collections.abc import Callable, Iterator
 from lab.grading.exercise import Exercises
 from lab.grading.trial import Trial, brief
 from lab.servers.cluster import Node
+from lab.servers.lifetime import new_password
 from lab.waiting import PATIENCE
 
 exercises = Exercises("04_sharded_channels")
@@ -19,7 +19,7 @@ _EVENTS = ("paid", "packed", "shipped")
 @contextlib.contextmanager
 def _lone_node() -> Iterator[Node]:
     """Enough of a cluster to answer CLUSTER KEYSLOT."""
-    with Node(None, "lone", secrets.token_hex(), {}) as node:
+    with Node(None, "lone", new_password(), {}) as node:
         yield node
         node.kill()
 

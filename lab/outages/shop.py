@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import secrets
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
@@ -14,7 +13,8 @@ from lab.files import write_whole
 from lab.outages.service import Service
 from lab.probes.relay import Relay
 from lab.servers.cluster import Cluster
-from lab.servers.server import PASSWORD_PREFIX, Address
+from lab.servers.lifetime import new_password
+from lab.servers.server import Address
 from lab.waiting import eventually
 
 SUBSCRIBERS = ("mailer", "warehouse")
@@ -69,7 +69,7 @@ class Shop:
             self.add_service(name, name, cast.env, self.server)
 
     def add_service(self, name: str, file: str, env: str, via: Address, db: int = 0) -> None:
-        password = self._passwords.setdefault(name, PASSWORD_PREFIX + secrets.token_hex(16))
+        password = self._passwords.setdefault(name, new_password())
         url = f"redis://{name}:{password}@{via.host}:{via.port}/{db}"
         self.rights.setdefault(name, RIGHTS)
         self.services[name] = Service(

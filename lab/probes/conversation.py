@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass, field
 
-from lab.resp.frames import Frame
+from lab.resp.frames import MESSAGES, Frame
 
 _FAMILIES = {
     prefix + verb: prefix for prefix in (b"", b"p", b"s") for verb in (b"subscribe", b"unsubscribe")
 }
-_MESSAGES = (b"message", b"pmessage", b"smessage")
 
 
 @dataclass
@@ -47,7 +46,7 @@ class Conversation:
         out_of_band = frame.kind == ">" or (
             self.protocol == 2
             and self.subscriptions > 0
-            and (frame.label in _MESSAGES or frame.label in _FAMILIES)
+            and (frame.label in MESSAGES or frame.label in _FAMILIES)
         )
         if confirms or out_of_band:
             self._track(frame)

@@ -13,15 +13,13 @@ import hiredis
 from lab.errors import LabError
 from lab.probes.link import Link, receive
 from lab.probes.tail import MAX_ITEMS, Tail
-from lab.resp.frames import as_bytes, encode
+from lab.resp.frames import MESSAGES, as_bytes, encode
 from lab.servers.server import Server
 from lab.waiting import PATIENCE, in_background
 
 Name = str | bytes
 Names = Name | Iterable[Name]
 Subscriptions = list[tuple[str, bytes]]
-
-_MESSAGES = (b"message", b"pmessage", b"smessage")
 
 
 @dataclass(frozen=True, slots=True)
@@ -156,7 +154,7 @@ class Recorder:
             while (frame := reader.gets()) is not False:
                 if isinstance(frame, hiredis.ReplyError):
                     raise LabError(f"The server refused the subscription: {frame}")
-                if frame[0] in _MESSAGES:
+                if frame[0] in MESSAGES:
                     batch.append(frame)
                 elif frame[0] == b"pong":
                     pongs += 1

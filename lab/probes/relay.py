@@ -4,7 +4,7 @@ import contextlib
 import socket
 import threading
 from collections.abc import Callable
-from typing import NoReturn, Self
+from typing import NoReturn
 
 from lab.errors import Crash, LabError
 from lab.probes.link import Link, hang_up, receive
@@ -97,12 +97,6 @@ class Relay(Address):
         with contextlib.suppress(OSError):  # closing a listener does not wake accept() everywhere
             socket.create_connection((self.host, self.port), PATIENCE).close()
         self._acceptor.join(PATIENCE)
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def __repr__(self) -> str:
         return f"<a relay to {self.server!r}>"

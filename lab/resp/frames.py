@@ -10,6 +10,9 @@ from lab.errors import LabError
 MAX_BYTES = 64 * 1024 * 1024
 MAX_DEPTH = 32
 
+# The labels of what is published, as against confirmations and other pushes.
+MESSAGES = (b"message", b"pmessage", b"smessage")
+
 _SIZED = frozenset("$!=")
 _AGGREGATES = frozenset("*%~>")
 _LINES = {
@@ -92,11 +95,6 @@ class FrameReader:
         self._buffer = bytearray()  # always starts at the start of an outermost frame
         self._position = 0
         self._unfinished: list[_Unfinished] = []
-
-    @property
-    def pending(self) -> int:
-        """How many bytes wait for the rest of their frame."""
-        return len(self._buffer)
 
     def feed(self, data: bytes) -> Iterator[Frame]:
         self._buffer += data

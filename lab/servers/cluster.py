@@ -1,8 +1,7 @@
 """A real cluster of server processes."""
 
-import secrets
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any, Self
+from typing import Any
 
 import redis
 import redis.asyncio
@@ -10,8 +9,9 @@ from redis.crc import key_slot
 
 from lab.errors import LabError
 from lab.servers import config
+from lab.servers.lifetime import Stoppable, new_password
 from lab.servers.ports import Port
-from lab.servers.server import PASSWORD_PREFIX, Server
+from lab.servers.server import Server
 from lab.waiting import PATIENCE, eventually
 
 SLOTS = 16384
@@ -56,7 +56,7 @@ class Node(Server):
         self._bus.close()
 
 
-class Cluster:
+class Cluster(Stoppable):
     """Primaries are named A, B, C..., and their replicas A1, A2... Names outlast a failover."""
 
     node_class = Node
@@ -75,7 +75,7 @@ class Cluster:
             )
         letters = [chr(ord("A") + index) for index in range(primaries)]
         names = [f"{letter}{n or ''}" for n in range(1 + replicas) for letter in letters]
-        password = PASSWORD_PREFIX + secrets.token_hex(16)
+        password = new_password()
         self.nodes: list[Any] = []
 
         def start(name: str) -> None:
@@ -156,12 +156,6 @@ class Cluster:
             if not node.stopped:
                 node.kill()
             node.stop()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
 
     def __repr__(self) -> str:
         if not any(node.running for node in self.nodes):

@@ -62,6 +62,17 @@ class Janitor:
         api.create_container_from_config, api.create_network = labelled_container, labelled_network
 
 
+def clean() -> int:
+    """Remove the processes, containers and networks whose kernel has gone. Return how many went."""
+    leftovers = [record for record in supervised.records() if record.abandoned]
+    for record in leftovers:
+        record.remove()
+    if docker_engine.trouble():
+        return len(leftovers)
+    with contextlib.closing(docker_engine.connect()) as client:
+        return len(leftovers) + sum(sweep(client, label) for label in abandoned(client))
+
+
 def sweep(client: Any, label: str) -> int:
     """Remove the containers and networks that carry `label`. Return how many went."""
     from docker.errors import APIError

@@ -2,19 +2,17 @@
 
 import os
 import pwd
-import secrets
 import signal
 import sys
 import tempfile
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-from lab import settings
 from lab.errors import LabError
 from lab.files import is_open_to_all
 from lab.servers import binaries, config
+from lab.servers.lifetime import Stoppable, did_not_start, new_password
 from lab.servers.ports import HOST, Port
-from lab.servers.server import PASSWORD_PREFIX
 from lab.servers.supervised import Supervised
 from lab.waiting import PATIENCE, eventually
 
@@ -34,12 +32,10 @@ _AS_USER = (
 )
 
 
-class Postgres:
-    """Starts at once, and runs until `stop` or until this Python process ends."""
-
+class Postgres(Stoppable):
     def __init__(self) -> None:
         programs = binaries.program("postgresql", "postgres").parent
-        self.password = PASSWORD_PREFIX + secrets.token_hex(16)
+        self.password = new_password()
         self._port = Port()
         self.port = self._port.number
         self.url = f"postgresql://{config.USER}:{self.password}@{HOST}:{self.port}/postgres"
@@ -66,12 +62,6 @@ class Postgres:
         self._process.stop()
         self._port.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
     def __repr__(self) -> str:
         state = "running" if self._process.running else "stopped"
         return f"<{binaries.title('postgresql')} at {HOST}:{self.port}, {state}>"
@@ -94,8 +84,5 @@ class Postgres:
 
         eventually(lambda: ready() or not self._process.running, 6 * PATIENCE)
         if not ready():
-            raise LabError(
-                "PostgreSQL did not start. If its log does not show why, run "
-                f"`{settings.COMMAND} doctor`.\n\n{self.logs()}"
-            )
+            raise did_not_start("PostgreSQL", self.logs())
         self._process.record({})

@@ -1,10 +1,9 @@
 """One private Valkey or Redis server."""
 
 import os
-import secrets
 import time
 from collections.abc import Callable
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import redis
 import redis.asyncio
@@ -13,12 +12,11 @@ from lab import settings
 from lab.errors import LabError
 from lab.servers import binaries, config
 from lab.servers.container import ServerContainer
+from lab.servers.lifetime import Stoppable, did_not_start, new_password
 from lab.servers.ports import HOST, Port
 from lab.servers.process import ServerProcess
 from lab.waiting import eventually
 
-# A fixed start lets the notebook build recognise a password in an output, and refuse it.
-PASSWORD_PREFIX = "labsecret"
 _START_TIMEOUT = 30.0
 
 
@@ -68,8 +66,8 @@ class Address:
         return {"host": self.host, "port": self.port, **login, **options}
 
 
-class Server(Address):
-    """Starts at once, and runs until `stop` or until this Python process ends."""
+class Server(Address, Stoppable):
+    """Starts at once, and answers by the time that it is returned."""
 
     def __init__(
         self,
@@ -81,7 +79,7 @@ class Server(Address):
     ) -> None:
         self.engine, self.backend = choose(engine, backend)
         self.name = name
-        self.password = password or PASSWORD_PREFIX + secrets.token_hex(16)
+        self.password = password or new_password()
         self.stopped = False
         self._directives = config.directives(self.engine, self.password, options or {})
         self._earlier_logs = ""
@@ -114,12 +112,6 @@ class Server(Address):
         self._runtime.stop()
         self._port.close()
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.stop()
-
     def __repr__(self) -> str:
         state = "running" if self.running else "stopped"
         return f"<{binaries.title(self.engine)} at {self.host}:{self.port}, {state}>"
@@ -135,10 +127,7 @@ class Server(Address):
             runtime.launch()
             eventually(lambda: listening() or not runtime.running, _START_TIMEOUT)
             if not (listening() and eventually(self._answers)):
-                raise LabError(
-                    f"{binaries.title(self.engine)} did not start. If its log does not show why, "
-                    f"run `{settings.COMMAND} doctor`.\n\n{runtime.logs()}"
-                )
+                raise did_not_start(binaries.title(self.engine), runtime.logs())
             runtime.record(self._details())
         except BaseException:
             self.stop()

@@ -7,7 +7,8 @@ from typing import Any
 from lab.probes.console import Reply
 from lab.resp.frames import Frame
 from lab.resp.printed import escaped
-from lab.views.base import BLUE, GREY, View, card, clipped, code, columns, counted, table
+from lab.views.base import View
+from lab.views.markup import BLUE, GREY, card, clipped, code, columns, counted, table
 
 _AGGREGATES = {"*": "array", ">": "push", "~": "set", "%": "map"}
 _SCALARS = {"+": "simple string", "-": "error", ":": "integer", ",": "double", "#": "boolean"}

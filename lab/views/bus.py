@@ -5,7 +5,8 @@ from typing import Any
 
 from lab.probes import bus
 from lab.servers.cluster import SLOTS, Cluster
-from lab.views.base import AMBER, BLUE, GREEN, GREY, Html, card, code, table
+from lab.views.base import Html
+from lab.views.markup import AMBER, BLUE, GREEN, GREY, card, code, table
 from lab.views.picture import Picture, box, new_figure, tidy
 
 _COLOURS = {"PUBLISH": AMBER, "SPUBLISH": GREEN}

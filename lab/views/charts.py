@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from lab.views.base import BLUE
+from lab.views.markup import BLUE
 from lab.views.picture import Picture, new_figure, tidy
 
 

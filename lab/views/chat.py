@@ -7,7 +7,8 @@ import redis.asyncio
 from lab.errors import LabError
 from lab.probes.chat import Browser, Loop, Worker
 from lab.servers.server import Server
-from lab.views.base import GREY, LiveView, card, clipped, code, keep_painted
+from lab.views.base import LiveView, keep_painted
+from lab.views.markup import GREY, card, clipped, code
 
 ROWS = 50
 
@@ -16,14 +17,13 @@ class Chat:
     """Two workers, "A" and "B", each with a client of its own that makes no retries."""
 
     def __init__(self, server: Server, worker: Any) -> None:
-        self.errors: list[Exception] = []
+        self.error: Exception | None = None
         self.stopped = False
         self._windows: list[Window] = []
         self._serving, self.browsing = Loop(), Loop()
-        self._clients = [redis.asyncio.Redis.from_url(server.url) for _ in "AB"]
         self.workers = {
-            name: Worker(worker, client, self._note)
-            for name, client in zip("AB", self._clients, strict=True)
+            name: Worker(worker, redis.asyncio.Redis.from_url(server.url), self._note)
+            for name in "AB"
         }
         for each in self.workers.values():
             self._serving.run(each.start())
@@ -41,7 +41,7 @@ class Chat:
         self._serving.close()
 
     def _note(self, error: Exception) -> None:
-        self.errors[:] = [error]
+        self.error = error
         for window in self._windows:
             window.changed.set()
 
@@ -79,7 +79,7 @@ class Window(Browser, LiveView):
         rows = [("reply", clipped(str(text), 500)) for text in messages[-ROWS:]]
         if len(messages) > ROWS:
             rows.insert(0, ("note", f"(only the latest {ROWS} are shown)"))
-        for error in self._chat.errors:
+        if error := self._chat.error:
             unfinished = isinstance(error, NotImplementedError)
             note = "Finish the exercise, then run this cell again." if unfinished else repr(error)
             rows.append(("note", f"The worker stopped. {note}"))

@@ -1,12 +1,14 @@
 """The console as a terminal in the notebook."""
 
 import functools
+from collections.abc import Mapping
 from typing import Any
 
 from lab.errors import LabError
 from lab.probes.console import Console, Entry
 from lab.resp.printed import on_the_wire
-from lab.views.base import BLUE, GREY, LiveView, card, clipped, code, keep_painted
+from lab.views.base import LiveView, keep_painted
+from lab.views.markup import BLUE, GREY, card, clipped, code
 
 ROWS = 100
 ROW_LIMIT = 8000
@@ -15,14 +17,13 @@ ROW_LIMIT = 8000
 class ConsoleView(Console, LiveView):
     """One connection. `send` a line from Python, or display it and type."""
 
-    _rendered: dict[Entry, list[str]]
+    _rendered: Mapping[Entry, list[str]] = {}
 
     def rows(self) -> list[list[str]]:
         """The latest entries, each as its kind, its text, and its bytes made visible."""
         entries, dropped = self.transcript()
-        earlier = getattr(self, "_rendered", {})
         self._rendered = rendered = {
-            entry: earlier.get(entry) or self._render(entry) for entry in entries[-ROWS:]
+            entry: self._rendered.get(entry) or self._render(entry) for entry in entries[-ROWS:]
         }
         rows = list(rendered.values())
         if left_out := dropped + len(entries) - len(rows):

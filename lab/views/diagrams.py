@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from lab.probes.recorder import Recorder
-from lab.views.base import AMBER, BLUE, GREEN, GREY, counted, readable
+from lab.views.markup import AMBER, BLUE, GREEN, GREY, counted, readable
 from lab.views.picture import Picture, box, new_figure
 
 

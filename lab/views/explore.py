@@ -47,24 +47,13 @@ class Explorer(LiveView):
     def _control(self, name: str, value: Any) -> Any:
         import ipywidgets
 
-        style = {"description_width": "initial", "button_width": "auto"}
-        options = {
-            "value": value,
-            "description": name.replace("_", " "),
-            "layout": {"margin": "2px 12px 2px 2px"},
-        }
+        options = {"value": value, "description": name.replace("_", " ")}
+        layout, style = {"margin": "2px 12px 2px 2px"}, {"description_width": "initial"}
         if isinstance(value, bool):
-            return ipywidgets.Checkbox(
-                indent=False,
-                **options | {"layout": {"width": "auto", "margin": "2px 12px 2px 2px"}},
-            )
+            return ipywidgets.Checkbox(**options, indent=False, layout=layout | {"width": "auto"})
         if name not in self._choices:
-            return ipywidgets.Text(**options | {"layout": {"width": "90%"}})
+            return ipywidgets.Text(**options, layout={"width": "90%"})
+        options |= {"options": self._choices[name], "layout": layout}
         if isinstance(value, str):
-            return ipywidgets.ToggleButtons(options=self._choices[name], style=style, **options)
-        return ipywidgets.SelectionSlider(
-            options=self._choices[name],
-            continuous_update=False,
-            style={"description_width": "initial"},
-            **options,
-        )
+            return ipywidgets.ToggleButtons(**options, style=style | {"button_width": "auto"})
+        return ipywidgets.SelectionSlider(**options, style=style, continuous_update=False)

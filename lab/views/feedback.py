@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from lab.grading.verdict import Verdict
-from lab.views.base import AMBER, BLUE, GREEN, GREY, RED, View, card, code, table
+from lab.views.base import View
+from lab.views.markup import AMBER, BLUE, GREEN, GREY, RED, card, code, table
 from lab.views.timeline import TimelinePicture
 
 _LOOKS = {

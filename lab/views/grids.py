@@ -6,7 +6,8 @@ from collections.abc import Mapping, Sequence
 from lab.probes.link import Link
 from lab.resp.typed import split
 from lab.servers.server import Server
-from lab.views.base import AMBER, BLUE, GREEN, RED, Html, card, code, table
+from lab.views.base import Html
+from lab.views.markup import AMBER, BLUE, GREEN, RED, card, code, table
 
 
 def permissions(server: Server, users: Mapping[str, str], commands: Sequence[str]) -> Html:

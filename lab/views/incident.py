@@ -4,8 +4,9 @@ import html
 from typing import Any
 
 from lab.outages.outage import Outage
-from lab.views.base import AMBER, GREEN, GREY, RED, Html, LiveView, card, keep_painted, table
+from lab.views.base import Html, LiveView, live_page
 from lab.views.feedback import inline
+from lab.views.markup import AMBER, GREEN, GREY, RED, card, table
 
 
 class OutageView(Outage, LiveView):
@@ -16,13 +17,7 @@ class OutageView(Outage, LiveView):
         return {"text/html": card(self._heading(), self._brief(), AMBER)}
 
     def make_widget(self) -> Any:
-        import ipywidgets
-
-        page = ipywidgets.HTML()
-        keep_painted(
-            lambda: setattr(page, "value", self._live()), self.changed, lambda: self.stopped
-        )
-        return page
+        return live_page(self._live, self.changed, lambda: self.stopped)
 
     def _heading(self) -> str:
         return f"{self.id}: {self.scenario.title}"

@@ -6,7 +6,8 @@ from typing import Any
 from lab.errors import LabError
 from lab.probes.link import Link
 from lab.probes.recorder import subscriptions
-from lab.views.base import LiveView, SideBySide, code
+from lab.views.base import LiveView, SideBySide
+from lab.views.markup import code
 from lab.views.pane import Pane
 from lab.views.server import NotebookServer
 

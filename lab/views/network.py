@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lab.views.base import BLUE, GREEN, GREY, counted
+from lab.views.markup import BLUE, GREEN, GREY, counted
 from lab.views.picture import Picture, box, new_figure
 
 

@@ -5,18 +5,8 @@ from typing import Any
 
 from lab.probes.recorder import Recorder, Snapshot, Subscriptions
 from lab.servers.server import Server
-from lab.views.base import (
-    BLUE,
-    RED,
-    LiveView,
-    card,
-    clipped,
-    code,
-    counted,
-    keep_painted,
-    readable,
-    table,
-)
+from lab.views.base import LiveView, live_page
+from lab.views.markup import BLUE, RED, card, clipped, code, counted, readable, table
 
 ROWS = 10
 
@@ -42,15 +32,7 @@ class Pane(Recorder, LiveView):
         return {"text/html": card(self._heading(), body, RED if snapshot.disconnects else BLUE)}
 
     def make_widget(self) -> Any:
-        import ipywidgets
-
-        page = ipywidgets.HTML()
-        keep_painted(
-            lambda: setattr(page, "value", self.static()["text/html"]),
-            self.changed,
-            lambda: self.closed,
-        )
-        return page
+        return live_page(self.page, self.changed, lambda: self.closed)
 
     def _heading(self) -> str:
         names = (f"{command} {readable(name)}" for command, name in self.subscriptions)

@@ -8,7 +8,8 @@ from lab.errors import LabError
 from lab.probes.link import Link
 from lab.resp.frames import encode
 from lab.servers.server import Server
-from lab.views.base import AMBER, GREEN, LiveView, card, code, table
+from lab.views.base import LiveView
+from lab.views.markup import AMBER, GREEN, card, code, table
 
 
 class PatternPlayground(LiveView):
@@ -45,13 +46,13 @@ class PatternPlayground(LiveView):
 
         pattern = ipywidgets.Text(self.pattern, description="Pattern")
         names = ipywidgets.Textarea("\n".join(self.channels), description="Channels", rows=9)
-        result = ipywidgets.HTML(self.static()["text/html"], layout={"flex": "1"})
+        result = ipywidgets.HTML(self.page(), layout={"flex": "1"})
 
         def ask_again(_: object) -> None:
             self.pattern = pattern.value
             self.channels = list(filter(None, names.value.splitlines()))
             try:
-                result.value = self.static()["text/html"]
+                result.value = self.page()
             except (LabError, OSError) as error:
                 result.value = html.escape(str(error))
 

@@ -6,7 +6,8 @@ from typing import Any
 from lab.errors import LabError
 from lab.probes.polling import Measurement, race
 from lab.servers.server import Server
-from lab.views.base import AMBER, GREEN, LiveView
+from lab.views.base import LiveView
+from lab.views.markup import AMBER, GREEN
 from lab.views.picture import Picture, new_figure, tidy
 
 _FIRST_INTERVALS = (0.01, 0.1, 0.5)

@@ -1,7 +1,7 @@
 """The delivery timeline: a row for each subscriber, and a mark for each message."""
 
 from lab.probes.timeline import Mark, Timeline
-from lab.views.base import AMBER, BLUE, GREEN, RED
+from lab.views.markup import AMBER, BLUE, GREEN, RED
 from lab.views.picture import Picture, new_figure, tidy
 
 # Shape and height tell the marks apart as well as colour does, even when they crowd into a band.
