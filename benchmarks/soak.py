@@ -30,22 +30,19 @@ ADVICE = ("from the top", "run the cell", "cell that", "from its first cell")
 
 
 def repeat(rounds: int) -> list[str]:
-    problems = []
+    command, failed = [sys.executable, "-m", "pytest", "-q", "-n2", "--tb=short"], []
     for number in range(1, rounds + 1):
-        command = [
-            sys.executable,
-            "-m",
-            "pytest",
-            "-q",
-            "-n2",
-            "--tb=short",
-            "lessons",
-            "solutions",
-        ]
-        result = subprocess.run(command, cwd=settings.MATERIAL, capture_output=True, text=True)
-        print(f"Round {number}: {result.stdout.splitlines()[-1]}", flush=True)
-        problems += [result.stdout] if result.returncode else []
-    return problems
+        result = subprocess.run(
+            [*command, "lessons", "solutions"],
+            cwd=settings.MATERIAL,
+            capture_output=True,
+            text=True,
+        )
+        report = result.stdout if result.returncode else result.stdout.splitlines()[-1]
+        print(f"Round {number}: {report}", flush=True)
+        if result.returncode:
+            failed.append(f"Round {number} failed.")
+    return failed
 
 
 class Kernel:
@@ -69,9 +66,8 @@ class Kernel:
             stop_on_error=False,
             output_hook=lambda m: shown.append(str(m["content"])),
         )["content"]
-        return f"{reply['ename']}: {reply['evalue']}" if reply[
-            "status"
-        ] == "error" else "", "".join(shown)
+        error = f"{reply['ename']}: {reply['evalue']}" if reply["status"] == "error" else ""
+        return error, "".join(shown)
 
     def interrupt(self, code: str, after: float) -> None:
         self.client.execute(code, stop_on_error=False)
