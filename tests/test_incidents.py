@@ -134,6 +134,7 @@ def stop_the_incident():
 def test_only_the_real_repair_passes(name):
     false_repair, says, real_repair = REPAIRS[name]
     incident = lab.incident(name, seed=len(name))
+    lab.wait_until(lambda: not all(well for _, well in incident.health().values()), 30)
     untouched = incident.check()
     assert untouched.status == "wrong" and "Traceback" not in incident.logs(lines=100), untouched
     false_repair(incident)

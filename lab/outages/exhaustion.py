@@ -1,13 +1,14 @@
 """Incidents in which something runs out. Spoilers."""
 
 import contextlib
+import statistics
 import time
+from collections import deque
 
 import redis
 
-from lab.outages.scenario import ARRIVAL, Scenario, expect_once, fail
+from lab.outages.scenario import ARRIVAL, Edits, Health, Scenario, expect_once, fail
 from lab.outages.shop import Shop
-from lab.outages.silences import Edits
 from lab.waiting import eventually
 
 _MB = 1024 * 1024
@@ -18,7 +19,10 @@ _LEAVE = '    pubsub.unsubscribe(f"{ENV}:tracking:{viewer}:status")\n'
 class SqueezedCache(Scenario):
     id = "hojicha"
     title = "Slow pages"
-    brief = "Product pages have become slow, and the database is running hot. `SLOWLOG` is empty."
+    brief = (
+        "Product pages have become slow, and the database is running hot. `SLOWLOG GET`, the "
+        "broker's list of slow commands, is empty."
+    )
     hints = (
         "Look at `INFO memory` and `evicted_keys`. The keys are few, so what fills the memory?",
         "Look for a large `omem` in `CLIENT LIST`, and ask why the server puts up with it.",
@@ -65,8 +69,9 @@ class SqueezedCache(Scenario):
         shop.services["dashboard"].start()
         Scenario(self.cast).replay(shop)
 
-    def gauges(self, shop: Shop) -> dict[str, str]:
-        return {"prices cached": f"{self._cached(shop)} of {self._PRICES}"}
+    def gauges(self, shop: Shop) -> Health:
+        left = self._cached(shop)
+        return {"prices cached": (f"{left} of {self._PRICES}", left == self._PRICES)}
 
     def _photos(self, shop: Shop, count: int) -> None:
         for _ in range(count // 10):
@@ -148,9 +153,7 @@ class DrainedPool(Scenario):
         return int(shop.admin.info("commandstats").get("cmdstat_subscribe", {"calls": 0})["calls"])
 
     def traffic(self, shop: Shop, tick: int) -> None:
-        if (
-            shop.admin.info("clients")["connected_clients"] < 300
-        ):  # the cap, whatever the pool's size
+        if shop.admin.info("clients")["connected_clients"] < 300:  # whatever the pool's size
             super().traffic(shop, tick)
 
 
@@ -191,9 +194,20 @@ class LeakedPatterns(Scenario):
                 f"5,000 viewers came and went, and left {held:,} subscriptions behind.",
             )
 
-    def gauges(self, shop: Shop) -> dict[str, str]:
-        times = shop.admin.info("commandstats").get("cmdstat_publish", {})
-        return {"broker's time for a message": f"{times.get('usec_per_call', 0):.0f} µs"}
+    def prepare(self, shop: Shop) -> None:
+        self._timings = deque[float](maxlen=15)
+
+    def traffic(self, shop: Shop, tick: int) -> None:
+        super().traffic(shop, tick)
+        probe = shop.admin.pipeline()  # a transaction, so that only this message is timed
+        probe.info("commandstats").publish(f"{self.cast.env}:probe", "").info("commandstats")
+        before, _, after = probe.execute()
+        earlier = before.get("cmdstat_publish", {"usec": 0})["usec"]
+        self._timings.append(after["cmdstat_publish"]["usec"] - earlier)
+
+    def gauges(self, shop: Shop) -> Health:
+        usual = statistics.median(list(self._timings) or [0])
+        return {"broker's time for a message": (f"{usual:.0f} µs", usual < 25)}
 
 
 class TooManyClients(Scenario):

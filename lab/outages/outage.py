@@ -13,7 +13,7 @@ import redis
 from lab.errors import LabError
 from lab.grading.verdict import Failed, Verdict
 from lab.outages import exhaustion, silences
-from lab.outages.scenario import START, Scenario
+from lab.outages.scenario import START, Health, Scenario
 from lab.outages.shop import SUBSCRIBERS, Cast, Shop, healthy_files
 from lab.waiting import in_background
 
@@ -90,8 +90,7 @@ class Outage:
             self._shop.services[self._known(service, self.services)].start()
             self._restarts += 1
 
-    def health(self) -> dict[str, tuple[str, bool]]:
-        """For each row of the health view, what it reads and whether that is well."""
+    def health(self) -> Health:
         shop, now, rows = self._shop, time.monotonic(), {}
         for kind, names in _WHO_DOES.items():
             sent = [
@@ -111,7 +110,7 @@ class Outage:
                 )
                 rows[f"{name}: {kind}s"] = (state, state == f"{len(sent)} done, of {len(sent)}")
         with contextlib.suppress(redis.RedisError):
-            rows |= {name: (value, True) for name, value in self.scenario.gauges(shop).items()}
+            rows |= self.scenario.gauges(shop)
         return rows
 
     def judge(self) -> Verdict:

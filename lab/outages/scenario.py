@@ -13,6 +13,10 @@ from lab.waiting import eventually
 START = 8.0  # for the services to start, on a busy machine
 ARRIVAL = 4.0
 
+Edits = dict[str, list[tuple[str, str]]]
+# For each row of the health view, what it reads and whether that is well.
+Health = dict[str, tuple[str, bool]]
+
 _LIMITS = {"maxclients": "the number of connections", "maxmemory": "memory"}
 
 
@@ -35,7 +39,7 @@ class Scenario:
     def __init__(self, cast: Cast) -> None:
         self.cast = cast
 
-    def edits(self) -> dict[str, list[tuple[str, str]]]:
+    def edits(self) -> Edits:
         """For each file, the replacements that turn the healthy one into this incident's."""
         return {}
 
@@ -56,7 +60,7 @@ class Scenario:
     def judge(self, shop: Shop) -> None:
         """Whatever this incident asks for, beyond every order being handled once."""
 
-    def gauges(self, shop: Shop) -> dict[str, str]:
+    def gauges(self, shop: Shop) -> Health:
         """Extra rows for the health view."""
         return {}
 

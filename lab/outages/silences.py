@@ -1,10 +1,8 @@
 """Incidents in which messages go missing, or go where they should not. Spoilers."""
 
-from lab.outages.scenario import ARRIVAL, Scenario, expect_once, fail
+from lab.outages.scenario import ARRIVAL, Edits, Scenario, expect_once, fail
 from lab.outages.shop import SUBSCRIBERS, Shop
 from lab.probes.relay import Relay
-
-Edits = dict[str, list[tuple[str, str]]]
 
 CHANNEL = 'f"{ENV}:orders:paid"'
 SUBSCRIBE = f"        pubsub.subscribe({CHANNEL})\n"
