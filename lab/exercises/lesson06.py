@@ -139,7 +139,7 @@ def drain(trial: Trial) -> str:
             pass
         if not payload:
             think = 'A channel arrives as bytes: compare it with `b"shutdown"`.'
-            trial.protest("shutdown handled", "Frames only.", "`handle` got the shutdown.", think)
+            trial.protest("shutdown handled", "Photos only.", "`handle` got the shutdown.", think)
             return
         time.sleep(0.005)
         handled.append(int(payload[:4]))
@@ -147,7 +147,7 @@ def drain(trial: Trial) -> str:
     def publish(count: int) -> None:
         for _ in range(count):
             timeline.sent.append(number := len(timeline.sent))
-            trial.admin.publish("frames", b"%04d" % number + _CHUNK)
+            trial.admin.publish("photos", b"%04d" % number + _CHUNK)
 
     trial.given(
         f"`handle` is stuck on the first of a burst of messages of 64 KiB. `capacity` is {capacity}."
@@ -189,13 +189,13 @@ def drain(trial: Trial) -> str:
 def _observed_pubsub(trial: Trial, read: list[Any]) -> Any:
     """A subscribed PubSub that notes in `read` each message that is taken from it."""
     pubsub = trial.hand_out(trial.client().pubsub())
-    trial.prepare(pubsub.subscribe, "frames", "shutdown")
+    trial.prepare(pubsub.subscribe, "photos", "shutdown")
     eventually(lambda: trial.admin.pubsub_numsub("shutdown")[0][1])
     handle_message = pubsub.handle_message
 
     def noting(frame: Any, *args: Any, **options: Any) -> Any:
         if frame and frame[0] == b"message":
-            read.append(int(frame[2][:4]) if frame[1] == b"frames" else "shutdown")
+            read.append(int(frame[2][:4]) if frame[1] == b"photos" else "shutdown")
         return handle_message(frame, *args, **options)
 
     pubsub.handle_message = noting

@@ -86,10 +86,7 @@ def watch_sessions(trial: Trial) -> str:
     expected = ["ana", "bo:tablet"]
     trial.until(call, lambda: expected[-1] in reported)
     if reported != expected:
-        mistake, think = (
-            "wrong sessions",
-            "Pass all that follows `session:`, as a `str`.",
-        )
+        mistake, think = ("wrong sessions", "Pass all that follows `session:`, as a `str`.")
         for name, found in {
             "active": (
                 "believed the event",

@@ -159,6 +159,8 @@ def subscribe_forever(trial: Trial) -> str:
         run.restart,
         "Catch `redis.RedisError`, not Python's own, and keep trying.",
     )
+    think = "A server that does not answer raises `redis.TimeoutError`. Catch that too."
+    run.survive("server not answering", run.ignore_a_login, think)
     run.survive("link half open", run.relay.go_silent, "Send `PING`, and demand an answer in time.")
     trial.stop(run.call, run.stop)
     run = _Dashboard(trial, hides_reconnects=True)
@@ -166,8 +168,8 @@ def subscribe_forever(trial: Trial) -> str:
     run.survive("CLIENT KILL", lambda: trial.admin.client_kill_filter(_type="pubsub"), think)
     trial.stop(run.call, run.stop)
     return (
-        "A failing handler, a restart, a half-open link and CLIENT KILL: messages were lost, as they "
-        "must be, but you noticed every gap, and nothing stayed stale."
+        "A failing handler, a restart, a mute server, a half-open link and CLIENT KILL: messages were "
+        "lost, as they must be, but you noticed every gap, and nothing stayed stale."
     )
 
 
@@ -183,7 +185,7 @@ class _Dashboard:
         self._open.set()
         self.relay.before("SUBSCRIBE", self._hold)
         self.relay.before("PING", self._pings.append)
-        client = trial.client(self.relay, retries=hides_reconnects)
+        client = trial.client(self.relay, retries=hides_reconnects, socket_timeout=1)
         think = "Call `on_resync` once the subscriptions are confirmed, the first time too."
         trial.given("You start, with two channels. `heartbeat` is 0.3.", think)
         self.call = trial.start(
@@ -218,6 +220,11 @@ class _Dashboard:
             think = "A thousand such clients would flatten a server as it starts. Pause."
             self.trial.wrong("no pause", "A few attempts.", "You made over 50 at once.", think)
         self.trial.server.restart()
+
+    def ignore_a_login(self) -> None:
+        """Cut the link, and leave the next connection unanswered until its client gives up."""
+        self.relay.before("HELLO", lambda _: self.relay.go_silent(), once=True)
+        self.relay.cut()
 
     def keep_quiet(self) -> None:
         self.trial.given("Nothing is published for a while, and the link is healthy.")

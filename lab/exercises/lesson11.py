@@ -15,12 +15,12 @@ exercises = Exercises("11_cache_invalidation")
 
 @exercises.add(
     "change_price",
-    "An application server reloads the moment it hears. What must be true by then?",
+    "An app reloads the moment it hears. What must be true by then?",
     "Save first. And a `save` that raises may have committed all the same, so think about `finally`.",
     '`try: save(product, cents)`, and `finally: client.publish("invalidate", product)`.',
 )
 def change_price(trial: Trial) -> str:
-    relay, pane, timeline = trial.relay(), trial.watch("invalidate"), trial.timeline("a server")
+    relay, pane, timeline = trial.relay(), trial.watch("invalidate"), trial.timeline("an app")
     database, reloaded = {"tea": 450}, list[int]()
     relay.after("PUBLISH", lambda _: reloaded.append(database["tea"]))
 
@@ -31,7 +31,7 @@ def change_price(trial: Trial) -> str:
 
     client = trial.client(relay)
     for cents, fault, think in (
-        (480, "instant reload", "A server that reloads before the save keeps the old price."),
+        (480, "instant reload", "An app that reloads before the save keeps the old price."),
         (520, "save not confirmed", "It was saved, although `save` raised. Publish in `finally`."),
     ):
         timeline.fault(fault)
@@ -44,14 +44,14 @@ def change_price(trial: Trial) -> str:
             happened = f"`invalidate` carried {brief([message.data for message in pane.messages])}."
             trial.wrong("wrong message", "b'tea'.", happened, "Publish the product's name alone.")
         if reloaded[-1] != cents:
-            timeline.stale["a server"].append(cents)
-            trial.wrong("left stale", f"Servers show {cents}.", f"They show {reloaded[-1]}.", think)
-        timeline.rows["a server"].append(cents)
+            timeline.stale["an app"].append(cents)
+            trial.wrong("left stale", f"Apps show {cents}.", f"They show {reloaded[-1]}.", think)
+        timeline.rows["an app"].append(cents)
     if not call.exception():
         trial.wrong(
             "error hidden", "The caller gets the error.", "You swallowed it.", "Let it out."
         )
-    return "Every server reloaded after the change, even when the save could not be confirmed."
+    return "Every app reloaded after the change, even when the save could not be confirmed."
 
 
 @exercises.add(
@@ -76,13 +76,7 @@ def expiring_cache(trial: Trial) -> str:
     for moment, key, expected, mistake, think in (
         (0, "tea", 1, "not loaded", "Call `load` on a miss."),
         (6, "tea", 1, "not cached", "Keep a value for `ttl` seconds."),
-        (
-            10,
-            "tea",
-            2,
-            "kept too long",
-            "It is `ttl` old, and a hit must not renew it.",
-        ),
+        (10, "tea", 2, "kept too long", "It is `ttl` old, and a hit must not renew it."),
         (12, "none", 1, "not loaded", "Call `load` on a miss."),
         (13, "none", 1, "None not cached", "`None` is an answer too, and worth keeping."),
         (20, "slow", 1, "not loaded", "Call `load` on a miss."),

@@ -10,6 +10,7 @@ import redis
 from lab.errors import Crash
 from lab.grading.exercise import Exercises
 from lab.grading.trial import LIMIT, Trial, brief
+from lab.probes.relay import Command
 from lab.probes.timeline import Timeline
 
 exercises = Exercises("12_lists_and_streams")
@@ -208,8 +209,13 @@ def consume(trial: Trial) -> str:
             )
 
     trial.given("The stream does not exist yet.", "`mkstream=True` creates it with the group.")
-    call = trial.start(trial.client(), "empty", "packers", "a", handle, stop, 60_000)
-    trial.until(call, lambda: admin.exists("empty"), 1)
+    quiet, reads = trial.relay(), list[Command]()
+    quiet.before("XREADGROUP", reads.append)
+    call = trial.start(trial.client(quiet), "empty", "packers", "a", handle, stop, 60_000)
+    if not trial.until(call, lambda: any(b"BLOCK" in map(bytes.upper, read) for read in reads)):
+        happened = f"You read {len(reads)} times, and never with `BLOCK`."
+        think = "With a short `block`, the server answers as soon as there is an entry."
+        trial.wrong("polled", "You wait on the server for new entries.", happened, think)
     trial.stop(call, stop)
     stop.clear()
 

@@ -1,6 +1,8 @@
 """Lesson 13: the chat, piece by piece, with real WebSockets."""
 
 import asyncio
+import functools
+import gc
 import itertools
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -157,9 +159,15 @@ def rooms(trial: Trial) -> str:
             "trusted redis-py",
             "`pubsub.channels` lags. Keep your own set.",
         ),
+        (
+            "join cups di, interrupt jugs eve, sync",
+            "missed a newcomer",
+            "Eve joined while you awaited `subscribe`. Work from one copy of the occupied rooms.",
+        ),
         ("reconnect", "forgot after a reconnect", "A new `PubSub` has no subscriptions."),
     ):
-        trial.given(f"So far there are {sorted(present)}. Then: {steps}; and `sync`.", think)
+        story = steps.replace("interrupt", "during the next await join")
+        trial.given(f"So far there are {sorted(present)}. Then: {story}; and `sync`.", think)
         for verb, *pair in map(str.split, steps.split(", ")):
             if verb == "reconnect":
                 trial.prepare(pubsub.aclose)
@@ -167,6 +175,9 @@ def rooms(trial: Trial) -> str:
                 pubsub = client.pubsub()
             elif verb == "sync":
                 trial.invoke(answer.sync, pubsub)
+            elif verb == "interrupt":
+                _during_the_next_command(pubsub, functools.partial(answer.join, *pair))
+                present.add((pair[0], pair[1]))
             else:
                 trial.invoke(getattr(answer, verb), *pair)
                 present ^= {(pair[0], pair[1])}
@@ -174,10 +185,9 @@ def rooms(trial: Trial) -> str:
             sent.clear()
             trial.invoke(answer.sync, pubsub)
             trial.prepare(pubsub.ping)
-            while (trial.prepare(pubsub.get_message, False, LIMIT) or {"type": "pong"})[
-                "type"
-            ] != "pong":
-                pass
+            while message := trial.prepare(pubsub.get_message, False, LIMIT):
+                if message["type"] == "pong":
+                    break
             expected = sorted({f"room:{room}".encode() for room, _ in present})
             if (actual := sorted(trial.admin.pubsub_channels())) != expected:
                 trial.wrong(mistake, f"Subscriptions to {expected}.", f"You hold {actual}.", think)
@@ -189,6 +199,15 @@ def rooms(trial: Trial) -> str:
             if members != (inside := sorted(user for where, user in present if where == room)):
                 trial.wrong("wrong members", f"{inside} in `{room}`.", f"You gave {members}.", "")
     return "One connection held exactly the occupied rooms, before a reconnect and after it."
+
+
+def _during_the_next_command(pubsub: Any, action: Callable[[], object]) -> None:
+    async def interrupted(*command: Any) -> None:
+        del pubsub.execute_command
+        await pubsub.execute_command(*command)
+        action()
+
+    pubsub.execute_command = interrupted
 
 
 @exercises.add(
@@ -274,10 +293,25 @@ def chat_worker(trial: Trial) -> str:
         trial.wrong("gap hidden", "A text that starts with `*`.", f"{untold()} got none.", think)
     site.talk(users[2], users)
 
-    trial.given("The last user of the room `new` leaves.")
-    newcomer.close()
-    if not site.until(lambda: not trial.admin.pubsub_channels("room:new"), PATIENCE / 2):
-        trial.wrong(
-            "never left", "You unsubscribe.", "You did not.", "Call `leave` in a `finally`."
-        )
+    _come_and_go(trial, site)
     return "200 users on two workers chatted on through a stalled browser and a broker restart."
+
+
+def _come_and_go(trial: Trial, site: _Site) -> None:
+    def tasks() -> int:
+        return int(trial.prepare(lambda: len(asyncio.all_tasks())))
+
+    trial.given("Twenty users enter the room `brief`, and leave again.")
+    trial.defer(gc.enable)
+    gc.disable()  # a forgotten task could otherwise be collected before it is counted
+    before, visitors = tasks(), [site.join(0, "brief") for _ in range(20)]
+    site.reach(visitors, "`run` must go on calling `sync`.")
+    for visitor in visitors:
+        visitor.close()
+    if not site.until(lambda: not trial.admin.pubsub_channels("room:brief"), PATIENCE / 2):
+        think = "Call `leave` in a `finally`."
+        trial.wrong("never left", "You unsubscribe.", "You did not.", think)
+    if not site.until(lambda: tasks() < before + len(visitors) / 2):
+        happened = f"{tasks() - before} more tasks are running than before they came."
+        think = "An outbox's `run` waits for ever. Cancel its task when its user leaves."
+        trial.wrong("task left", "Their tasks end.", happened, think)

@@ -80,7 +80,7 @@ Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.so
 |---|---|
 | meet a **Predict** box | Decide on an answer before you run the next cell. A wrong guess is what makes it stick. |
 | meet a folded cell | Run it like any other. It asserts what you have just read, and prints nothing if that is true. Click it to look inside. |
-| come back another day | Your code and your passes are saved, but the server is gone. Click where you stopped, and choose **Run ▸ Run All Above Selected Cell**. |
+| come back another day | Your code and your passes are saved. The server is not: it lives as long as the notebook's Python process, its **kernel**. Click where you stopped, and choose **Run ▸ Run All Above Selected Cell**. |
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
 | have a cell that will not stop | Press ■ in the toolbar. The server survives. |
 | want the original notebook back | Run `!pubsub-lab reset 00` in a cell, then choose **File ▸ Reload Notebook from Disk**. Your version is kept in `backups/`, and your passes stay. |
@@ -97,13 +97,13 @@ lab.progress()
 
 # %% [markdown]
 """
-Every lesson starts its own server, so you can take them in any order. Three routes:
+Every lesson starts its own server, so you can skip about, but take [03](03_subscribe_and_publish.ipynb) before any that follow it. Three routes:
 
 | Route | Lessons | For you if |
 |---|---|---|
 | **Essentials** | The cores of [01](01_why_pubsub.ipynb), [03](03_subscribe_and_publish.ipynb), [06](06_slow_subscribers.ipynb), [09](09_reconnects.ipynb) and [12](12_lists_and_streams.ipynb) | you are about to use Pub/Sub for the first time |
 | **The whole course** | All of them, in order | you will design or review systems that rely on it |
-| **On call** | [03](03_subscribe_and_publish.ipynb), [06](06_slow_subscribers.ipynb), [09](09_reconnects.ipynb) and [10](10_access_control.ipynb), then the incidents in [14](14_incident_room.ipynb) | it is in production, and you carry the pager |
+| **On call** | [03](03_subscribe_and_publish.ipynb), [06](06_slow_subscribers.ipynb), [09](09_reconnects.ipynb) and [10](10_access_control.ipynb), then the incidents in [14](14_incident_room.ipynb), a few of which draw on 04, 08 and 13 | it is in production, and you carry the pager |
 
 Next: [01. Why Pub/Sub](01_why_pubsub.ipynb).
 """

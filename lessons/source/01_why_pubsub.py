@@ -19,7 +19,7 @@ print("Anything new?", r.llen("orders"))
 
 # %% [markdown]
 """
-That is **polling**, and it works. The comments show each command as you would type it into `valkey-cli`. The only thing left to decide is how often to ask.
+That is **polling**, and it works. The comments show each command as you would type it into `valkey-cli`, the server's command line, which Redis calls `redis-cli`. The only thing left to decide is how often to ask.
 
 ## What asking costs
 
@@ -37,7 +37,7 @@ race
 
 # %% [markdown] tags=["answer"]
 """
-About half the interval: 250 ms. And no, there is not. Asking ten times as often makes a poller ten times as prompt and ten times as expensive, and it pays that price all night, when there are no orders at all. Push is as prompt as the network, and wastes no request at all.
+About half the interval: 250 ms. And no, there is not. Asking ten times as often makes a poller ten times as prompt and ten times as expensive, and it pays that price all night, when there are no orders at all. Push is as prompt as the network, and wastes nothing.
 """
 
 # %% tags=["claim"]
@@ -49,7 +49,7 @@ assert quickest.wasted > slowest.wasted >= race.push.wasted == 0
 """
 Move the slider to measure other intervals, and try to beat push on both charts.
 
-Push needs a connection that stays open, so that the other end can speak first. Browsers get one from Server-Sent Events or a WebSocket. Valkey's clients already have one: they speak its protocol, **RESP**, over a TCP connection that they keep.
+Push needs a connection that stays open, so that the other end can speak first. A browser gets one from Server-Sent Events, which run one way, or from a WebSocket, which runs both. Valkey's clients already have one: they speak its protocol, **RESP**, over a TCP connection that they keep.
 
 ## Who has to know whom?
 
@@ -298,7 +298,7 @@ def publish_with_history(client, channel, payload, keep):
 
 # %% [markdown] tags=["why"]
 """
-`PUBLISH` may be part of a transaction like any other command, so the list and the channel always agree. Trimming on every write keeps the memory bounded. A latecomer should subscribe first and read the list second: a message may then reach it both ways, which the envelope's `id` reveals, but none falls between the two. If you need more than this, such as a position for each reader, you are rebuilding Streams, which the server already has.
+`PUBLISH` may be part of a transaction like any other command, so the list and the channel always agree. Trimming on every write keeps the memory bounded. A latecomer should subscribe first and read the list second: a message may then reach it both ways, which the envelope's `id` reveals, but none falls between the two. If you need more than this, such as a position for each reader, you are rebuilding the **stream**, a log that the server can keep for you: see [lesson 12](12_lists_and_streams.ipynb).
 """
 
 # %% [markdown]

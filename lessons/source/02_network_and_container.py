@@ -60,7 +60,7 @@ def remove_ours(name):
 
 # %% [markdown]
 """
-Now the server. Pub/Sub stores nothing, so both kinds of persistence are off, and then the whole file system can be read-only. What follows the image's name goes to the server as its options. Cluster mode is off because this is one server. The image has `redis-cli` too, which reads its password from `REDISCLI_AUTH`.
+Now the server. Pub/Sub stores nothing, so both kinds of **persistence**, snapshots and the append-only log, are off, and then the whole file system can be read-only. What follows the image's name goes to the server as its options. Cluster mode is off because this is one server. The image has `redis-cli` too, which reads its password from `REDISCLI_AUTH`.
 
 ```sh
 docker run --detach --label mine=pubsub --name pubsub-server --hostname pubsub-server --network network_public --ip 172.28.101.100 --read-only --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine --requirepass your-password --save "" --appendonly no --cluster-enabled no
@@ -186,7 +186,7 @@ A program outside Docker needs a **published** port, which forwards a port of yo
 | `-p 127.0.0.1:6379:6379` | `ports={"6379/tcp": ("127.0.0.1", 6379)}` | this machine only |
 | `-p 127.0.0.1::6379` | `ports={"6379/tcp": ("127.0.0.1", None)}` | the same, on any free port |
 
-Keep the password even so. Docker's documentation warns that before Engine 28, neighbours on your Wi-Fi can reach ports that are published to loopback.
+`127.0.0.1` is the **loopback** address, which leads only back to your own machine. Keep the password even so. Docker's documentation warns that before Engine 28, neighbours on your Wi-Fi can reach ports that are published to loopback.
 
 ### Exercise 1: `run_broker`
 
@@ -222,7 +222,7 @@ Each setting closes one door. The address in `ports` keeps other machines out, a
 
 ### Pull the cable
 
-The dashboard subscribes from its own container. We take it off the network for three sales. Then we do what an orchestrator would: kill it, and start it again.
+The dashboard subscribes from its own container. We take it off the network for three sales. Then we do what Kubernetes would do to an unhealthy container: kill it, and start it again.
 
 ```sh
 docker run --detach --label mine=pubsub --name dashboard --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server SUBSCRIBE sales

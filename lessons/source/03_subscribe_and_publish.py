@@ -128,10 +128,8 @@ playground = lab.show.pattern_playground(
 playground
 
 # %% tags=["claim"]
-assert playground.heard("orders:*", ["orders:", "orders:a:b", "orders"]) == [
-    "orders:",
-    "orders:a:b",
-]
+names = ["orders:", "orders:a:b", "orders"]
+assert playground.heard("orders:*", names) == names[:2]
 assert playground.heard("caf??", ["café", "cafe"]) == ["café"]
 assert playground.heard("[^a][a-c]", ["ab", "bb", "bd"]) == ["bb"]
 
@@ -219,6 +217,8 @@ assert r.pubsub_numpat() == 2
 Valkey 9.1.0 adds a fault of its own: at certain numbers of subscribers, such as 8, `NUMSUB` answers with a huge, meaningless number. Redis does not.
 
 ### Leaving
+
+`PUNSUBSCRIBE` undoes `PSUBSCRIBE`, and it takes patterns too.
 """
 
 # %% [markdown] tags=["predict"]

@@ -2,7 +2,7 @@
 """
 # 04. Sharded channels: why did more nodes not help?
 
-Before the winter sale, the shop moved from one server to a **cluster** of six. Reading and writing keys got faster, as promised. Pub/Sub got slower, and every node is busy, even those with no subscribers.
+Before the winter sale, the shop moved from one server to a **cluster** of six, each of which is called a **node**. Reading and writing keys got faster, as promised. Pub/Sub got slower, and every node is busy, even those with no subscribers.
 
 Here is that cluster: six real processes, which take a few seconds to agree with one another.
 """
@@ -60,7 +60,7 @@ One message, five copies. That is the shop's trouble: each new node adds work to
 
 ## Give each channel a home
 
-**Sharded channels** are treated like keys: the name's slot decides which shard serves it. The commands are `SSUBSCRIBE`, `SPUBLISH` and `SUNSUBSCRIBE`. Edit these names to see where each one lives.
+**Sharded channels** are treated like keys: the name's slot decides which shard serves it. Their commands are `SSUBSCRIBE`, `SPUBLISH` and `SUNSUBSCRIBE`, and the channels that you have used so far are called **classic**. Edit these names to see where each one lives.
 """
 
 # %%
@@ -260,7 +260,9 @@ lab.show.timeline(range(1, 7), {"subscriber": heard}, {3: "slot moved"})
 
 # %% [markdown] tags=["answer"]
 """
-No error, and no orders. The old node ends the subscription with a `sunsubscribe` that nobody asked for, and leaves the connection open. redis-py passes that on like any confirmation, and goes on saying that it is subscribed. It recovers only if the same client happens to learn of the move, by publishing there, say. The dependable cure is to close the `PubSub`, fetch the new map of slots with `client.nodes_manager.initialize()`, and subscribe on a new one.
+No error, and no orders. The old node ends the subscription with a `sunsubscribe` that nobody asked for, and leaves the connection open. redis-py passes that on like any confirmation, and goes on saying that it is subscribed. It recovers only if the same client happens to learn of the move, by publishing there, say.
+
+The dependable cure is to close the `PubSub`, fetch the new map of slots with `client.nodes_manager.initialize()`, and subscribe on a new one.
 """
 
 # %% tags=["claim"]
@@ -292,7 +294,8 @@ with lab.cluster(replicas=1, name="fragile") as fragile, fragile.client() as cli
         time.sleep(0.25)
         try:
             while message := pubsub.get_sharded_message(timeout=0.01):
-                heard += [int(message["data"])] if message["type"] == "smessage" else []
+                if message["type"] == "smessage":
+                    heard.append(int(message["data"]))
         except redis.ConnectionError:
             print("ConnectionError after message", sent[-1])
     pubsub.close()
@@ -310,7 +313,7 @@ This time the connection broke, so reads raised `ConnectionError` and redis-py f
 
 Write a subscriber that survives resharding; leave failovers aside. `rc` is a `RedisCluster`, `channels` a list of `str`, and `stop` a `threading.Event`. One `ssubscribe` call may name channels in any slots. *About twenty lines.*
 
-- Until `stop` is set, call `on_message(channel, payload)` for each sharded message, with the channel as a `str` and the payload as bytes.
+- Until `stop.is_set()`, call `on_message(channel, payload)` for each sharded message, with the channel as a `str` and the payload as bytes. Read with a short timeout, so that you notice `stop`.
 - Whenever the server ends a subscription, subscribe again. Once every channel is **confirmed** again, call `on_gap()`.
 """
 

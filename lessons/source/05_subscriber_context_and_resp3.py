@@ -98,7 +98,7 @@ lab.show.frames(a_reply=reply, a_message=message)
 
 # %% [markdown] tags=["answer"]
 """
-They do not differ by a single byte. RESP has no request ids: a client takes the next frame as the answer to its oldest command. If a message could arrive in between, the client could not tell which was which, and every later reply would go to the wrong caller. So version 2 of the protocol allows only commands whose answers cannot be mistaken for a message. That is why even `PING` answered with a labelled array.
+They do not differ by a single byte. RESP has no request ids: a client takes the next frame as the answer to its oldest command. If a message could arrive in between, the client could not tell which was which, and every later reply would go to the wrong caller. So version 2 of the protocol, **RESP2**, allows a subscriber only commands whose answers cannot be mistaken for a message. That is why even `PING` answered with a labelled array.
 """
 
 # %% tags=["claim"]
@@ -140,6 +140,11 @@ Each part is encoded before it is measured, because the length counts bytes: `ol
 Version 3 of the protocol, **RESP3**, adds a type for things that the server says unasked: the **push**, which starts with `>`. A client switches to it with `HELLO 3`, before it subscribes.
 """
 
+# %% [markdown] tags=["predict"]
+"""
+You will often read that a subscribed connection cannot run commands. This one switches to RESP3, subscribes, and then asks for the forged list. Is it refused? If not, how can it tell that reply from a message?
+"""
+
 # %%
 modern = server.console(protocol=2, name="modern")
 modern.send("HELLO 3")
@@ -151,9 +156,22 @@ reply = modern.send("LRANGE forgery 0 -1")  # on the subscribed connection itsel
 
 lab.show.frames(a_reply=reply, a_message=push)
 
+# %% [markdown] tags=["answer"]
+"""
+It is not refused: that rule belongs to RESP2 alone. The message now starts with `>` and the reply with `*`. Every other byte is the same, and that one is enough.
+"""
+
+# %% tags=["claim"]
+assert reply.raw[:1] == b"*" and push.raw == b">" + reply.raw[1:]
+
+# %% [markdown]
+"""
+So the warehouse can announce its parcel after all. Here its packer speaks RESP3, and publishes on a channel to which it is itself subscribed, beside a neighbour that still speaks RESP2.
+"""
+
 # %% [markdown] tags=["predict"]
 """
-"A subscribed connection cannot run commands" is therefore true only of RESP2. Now a RESP3 connection publishes on a channel to which it is itself subscribed, beside a RESP2 neighbour. Does it hear itself? If so, which comes first, the reply or the message? Does the neighbour notice anything new?
+Does the packer hear itself? If so, which comes first, the reply or the message? Does the neighbour notice anything new?
 """
 
 # %%
@@ -173,7 +191,6 @@ It hears itself, and is counted like any other subscriber. The reply comes first
 """
 
 # %% tags=["claim"]
-assert push.raw == b">" + reply.raw[1:]
 assert echo.value == heard.value and (echo.raw[:1], heard.raw[:1]) == (b">", b"*")
 assert [entry.kind for entry in packer.transcript()[0][4:7]] == ["sent", "reply", "push"]
 

@@ -86,7 +86,7 @@ The flat start is the operating system's own buffers filling. By the time `omem`
 
 ## Finding the culprit
 
-`CLIENT LIST` describes every connection. Give yours names, with `client_name=` or `CLIENT SETNAME`, or you will have only an address to go by. Here the search service is far behind. It has checked its connection with a `PING`, and reads now and then.
+`CLIENT LIST` describes every connection. Give yours names, with `client_name=` or `CLIENT SETNAME`, or you will have only an address to go by. Here the shop's search service, which indexes the photos, is far behind. It has checked its connection with a `PING`, and reads now and then.
 """
 
 # %% [markdown] tags=["predict"]
@@ -106,10 +106,8 @@ for _ in range(200):
 search.get_message(timeout=5)
 
 (culprit,) = r.client_list(_type="pubsub")  # CLIENT LIST TYPE pubsub
-{
-    f: culprit[f]
-    for f in ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem", "obl", "oll"]
-}
+for field in ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem", "obl", "oll"]:
+    print(f"{field}={culprit[field]}", end=" ")
 
 # %% [markdown] tags=["answer"]
 """
@@ -196,7 +194,7 @@ assert "unknown subcommand" in str(reload) and "pubsub 67108864 64000000 60" in 
 """
 ### Why not turn it off?
 
-`0 0 0` means no limit, and forums recommend it. This server is also the shop's cache. It may use 20 MB, and when that is full it **evicts** keys, the least recently used first.
+`0 0 0` means no limit, and forums recommend it. This server is also the shop's cache. Its `maxmemory` is 20 MB, and when that is full it **evicts** keys, the least recently used first.
 """
 
 # %% [markdown] tags=["predict"]
@@ -231,22 +229,35 @@ assert left < 100
 """
 A larger limit is right for a burst that ends. If the reader is slower on average, it only postpones the drop: 1 MB a second too slow fills 256 MB in about four minutes. Where Pub/Sub is heavy, give it a server of its own, with no keys to lose.
 
-**A trap in Valkey 9.1.0.** By default it sends payloads of 16 KiB and more without copying them, and they escape the limit. This lab's servers set `min-string-size-avoid-copy-reply 0` to prevent that; Redis has no such fault or setting. Here is Valkey with its default back, a limit of 4 MiB, and 25 MiB unread.
+### Is the limit always enforced?
+
+Valkey began as a copy of Redis, and the two are often called interchangeable. Here is one of each, just as it ships, with a limit of 4 MiB.
+"""
+
+# %% [markdown] tags=["predict"]
+"""
+On each, a subscriber leaves 25 MiB of photos unread. Which of the two servers drops it?
 """
 
 # %%
-settings = {"min-string-size-avoid-copy-reply": 16384}
-with lab.server("valkey", name="trap", config=settings) as trap, trap.client() as client:
-    client.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
-    with client.pubsub() as stalled:
-        stalled.subscribe("photos")
-        stalled.get_message(timeout=5)
-        still_counted = all(client.publish("photos", photo) for _ in range(400))
+as_shipped = {"valkey": {"min-string-size-avoid-copy-reply": 16384}, "redis": {}}
+dropped = {}
+for engine, settings in as_shipped.items():
+    with lab.server(engine, name="trap", config=settings) as trap, trap.client() as client:
+        client.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
+        with client.pubsub() as stalled:
+            stalled.subscribe("photos")
+            stalled.get_message(timeout=5)
+            dropped[engine] = not all(client.publish("photos", photo) for _ in range(400))
+dropped
 
-print("Still connected:", still_counted)
+# %% [markdown] tags=["answer"]
+"""
+Only Redis. Valkey 9.1.0 sends payloads of 16 KiB and more without copying them, and they escape the limit, so the cache is in danger again. The cure is `min-string-size-avoid-copy-reply 0`, which this lab's servers have unless a cell, like this one, puts the default back. Test your limits on the server and the version that you really run.
+"""
 
 # %% tags=["claim"]
-assert still_counted
+assert dropped == {"valkey": False, "redis": True}
 
 # %% [markdown]
 """
@@ -276,7 +287,11 @@ def burst(handler, payload):
 
 # %% [markdown]
 """
-The slow handler takes 50 ms over each photo. You can **read faster**, with less work in the handler or a reader nearer to the server. You can have the handler only **queue** the work, for other threads to do. Or you can store the photo under a key and publish only its name, a **reference**.
+The slow handler takes 50 ms over each photo. There are three ways out:
+
+- **Read faster**, with less work in the handler, or with a reader that is nearer to the server.
+- Have the handler only **queue** the work, for other threads to do.
+- Store the photo under a key, and publish only the key's name, a **reference**.
 """
 
 # %% tags=["varying"]
@@ -335,9 +350,9 @@ The key is stored before anyone hears of it, and gets its expiry in the same com
 """
 ### Exercise 3: `drain`
 
-Write a reader that survives a burst. `pubsub` is subscribed to `frames` and `shutdown`. `handle(payload)` is slow, and may be stuck for a while. *About twenty lines.*
+Write a reader that survives a burst. `pubsub` is subscribed to `photos` and `shutdown`. `handle(payload)` is slow, and may be stuck for a while. *About twenty lines.*
 
-- Have one worker thread call `handle` for each payload from `frames`, in order, while you never stop reading.
+- Have one worker thread call `handle` for each payload from `photos`, in order, while you never stop reading.
 - Let `capacity` payloads wait, besides the one being handled. When there is no room, drop the **oldest**.
 - After a message on `shutdown`, let the worker finish, and return the number that you dropped.
 
@@ -385,7 +400,7 @@ def drain(pubsub, handle, capacity):
 
 # %% [markdown] tags=["why"]
 """
-The reading loop does nothing that can take long: only it adds to the queue, so once it has made room, `put` cannot wait. The bound keeps the overflow out of your own memory, and the count turns a silent loss into a number that you can alert on. At work, wrap `handle` in a `try`, so that one bad payload does not end the worker. If nothing may be dropped, no queue is large enough, and you need a Stream.
+The reading loop does nothing that can take long: only it adds to the queue, so once it has made room, `put` cannot wait. The bound keeps the overflow out of your own memory, and the count turns a silent loss into a number that you can alert on. At work, wrap `handle` in a `try`, so that one bad payload does not end the worker. If nothing may be dropped, no queue is large enough, and you need a stream: see [lesson 12](12_lists_and_streams.ipynb).
 """
 
 # %% [markdown]

@@ -2,7 +2,7 @@
 """
 # 07. Competing consumers: everyone heard, so who does the job?
 
-One packing worker could not keep up with the orders, so the shop started two more. The next morning, customers began to write in, puzzled and rather pleased.
+One worker in the warehouse could not pack the orders fast enough, so the shop started two more. The next morning, customers began to write in, puzzled and rather pleased.
 """
 
 # %% [markdown] tags=["predict"]
@@ -41,7 +41,7 @@ assert len(packed) == 30
 
 Pub/Sub cannot pick a winner, but the shop's database can. So a job becomes a row in PostgreSQL, and the message is only a doorbell, which says "look at this row".
 
-`uuidv7()` makes ids that sort by time, and `jsonb` holds the job itself. With `autocommit=True`, each statement is committed as it runs.
+We talk to it through psycopg. `uuidv7()` makes ids that sort by time, and `jsonb` holds the job itself. With `autocommit=True`, each statement is committed as it runs.
 """
 
 # %%
@@ -201,10 +201,8 @@ with db.transaction():  # the checkout's
     won = write_if_free(worker_db, job_id, "worker 1")
 
 print("Claimed:", won)
-print(
-    "Owner after the commit:",
-    db.execute("SELECT owner FROM jobs WHERE id = %s", [job_id]).fetchone(),
-)
+(owner,) = db.execute("SELECT owner FROM jobs WHERE id = %s", [job_id]).fetchone()
+print("Owner after the commit:", owner)
 
 # %% [markdown] tags=["answer"]
 """
@@ -212,7 +210,7 @@ It loses, at once. A row is invisible to others until it is committed, so every 
 """
 
 # %% tags=["claim"]
-assert not won
+assert not won and owner is None
 
 # %% [markdown]
 """
@@ -348,7 +346,7 @@ New and abandoned jobs are one case: nobody holds a valid lease. All the times c
 
 It suits a shop that has PostgreSQL anyway, and wants a job to be committed together with the order that caused it. The database makes it correct, and Pub/Sub only makes it prompt: with the broker down, the sweep still gets everything done.
 
-It is too small when jobs or workers are many. Each job costs one query from every worker, and all but one are wasted. Then you want the broker itself to hand each job to one worker, as lists and Streams do.
+It is too small when jobs or workers are many. Each job costs one query from every worker, and all but one are wasted. Then you want the broker itself to hand each job to one worker, as the lists and streams of [lesson 12](12_lists_and_streams.ipynb) do.
 
 ## Recap
 

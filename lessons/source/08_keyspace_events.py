@@ -70,7 +70,7 @@ The other flags choose classes of event.
 | Flag | Events | Flag | Events |
 |---|---|---|---|
 | `g` | `DEL`, `EXPIRE`, `RENAME` | `x` | a key expired |
-| `$` | commands on strings | `e` | a key was evicted |
+| `$` | commands on strings | `e` | a key was evicted, to free memory |
 | `l`, `h`, `s`, `z`, `t` | on lists, hashes, sets, sorted sets, streams | `n`, `m` | a key is new; a read missed |
 
 Tick some, and type commands: `SET a 1 EX 2` and wait; `DEL a`; `RPUSH list x`; `GET nothing`.
@@ -115,7 +115,7 @@ def enable_expiry_events(client):
 
 # %% [markdown] tags=["why"]
 """
-`E` chooses the channels that are named after events, and `x` the expiries. The server tidies up repeats. This lasts until a restart, and beside `A` the server does not report `n`, which would then be lost. So in production, agree on the flags and put them in the configuration file, or in a managed service's parameters.
+`E` chooses the channels that are named after events, and `x` the expiries. The server tidies up repeats. Adding flags this way has two limits: it lasts only until a restart, and `CONFIG GET` leaves out `n` when `A` is set, so writing its answer back would turn `n` off. In production, agree on the flags and put them in the configuration file, or in a managed service's parameters.
 """
 
 # %% [markdown]
@@ -137,7 +137,7 @@ with lab.server(name="small", config={"notify-keyspace-events": "Egxe"}) as smal
     client.set("timed-out", 1, px=10)
     gone.wait_for(3)
     client.set("squeezed-out", 1)
-    client.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", 1)
+    client.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", 1)  # no room for anything
     gone.wait_for(4)
 
 events = [(m.channel.decode().split(":")[1], m.data.decode()) for m in gone.messages]
@@ -169,7 +169,8 @@ reported = {}
 def expiry(long_sessions=50_000):
     r.flushall()
     r.config_set("notify-keyspace-events", "Ex")
-    r.eval("for n = 1, ARGV[1] do redis.call('SET', n, '', 'EX', 3600) end", 0, long_sessions)
+    fill = "for n = 1, ARGV[1] do redis.call('SET', n, '', 'EX', 3600) end"
+    r.eval(fill, 0, long_sessions)  # a Lua script, to make them all in one call
     pane = lab.watch(server, "__keyevent@0__:expired")
     for number in range(20):
         r.set(f"session:{number}", "basket", px=50)
@@ -212,7 +213,10 @@ Even a true event can be out of date: the shopper may have come back since. Trea
 
 ### Exercise 2: `watch_sessions`
 
-Events are already on, and `client` is connected to database number `db`. Until `stop`, a `threading.Event`, is set: whenever a key `session:<id>` in that database has expired, and does not exist, call `on_expired(id)` with the id as a `str`. Ignore every other key, and remember that its name need not be text. *About ten lines.*
+Events are already on, and `client` is connected to database number `db`. `stop` is a `threading.Event`: run until `stop.is_set()`. *About ten lines.*
+
+- When a key `session:<id>` in that database has expired, and does not exist, call `on_expired(id)` with the id as a `str`.
+- Ignore every other key, and remember that its name need not be text.
 """
 
 
@@ -259,7 +263,9 @@ with rc.pubsub(node=rc.get_node_from_key(keys[0])) as pubsub:
     pubsub.get_message(timeout=5)
     for key in keys:
         rc.set(key, 450)
-    heard = [message["data"] for message in iter(lambda: pubsub.get_message(timeout=0.5), None)]
+    heard = []
+    while message := pubsub.get_message(timeout=0.5):
+        heard.append(message["data"])
 
 lab.show.timeline(keys, {"one node": heard})
 

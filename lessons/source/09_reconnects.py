@@ -25,15 +25,16 @@ def run_through(fault):
             for number in batch:
                 r.publish("stock", number)  # PUBLISH stock 1
             while message := dashboard.get_message(timeout=0.4):
-                read.append(
-                    int(message["data"]) if message["type"] == "message" else message["type"]
-                )
+                is_update = message["type"] == "message"
+                read.append(int(message["data"]) if is_update else message["type"])
     return read
 
 
+run_through(lambda link: None)  # first, with no fault
+
 # %% [markdown] tags=["predict"]
 """
-The first fault is `CLIENT KILL`, which is what a deployment of a proxy, or an output buffer limit, looks like to a client. Which exception does the dashboard get, and which updates?
+The first fault is `CLIENT KILL`: the server hangs up, as it does on a subscriber that has fallen behind. Which exception does the dashboard get, and which updates?
 """
 
 
@@ -55,7 +56,12 @@ assert read == [1, 2, 3, "subscribe", 7, 8, 9]
 
 # %% [markdown]
 """
-That client was made with `Redis(host=...)`, which retries by default. One from `Redis.from_url(...)` does not, and raises `redis.ConnectionError`, which is not Python's own class of that name, or `redis.TimeoutError` if the server does not answer. Code that you share must cope with both kinds of client.
+Whether a client does that depends on how it was made. Code that you share must cope with both kinds.
+
+| Made with | When its connection fails |
+|---|---|
+| `Redis(host=...)`, as here | It tries again by itself, and raises only if that goes on failing. |
+| `Redis.from_url(...)` | It raises at once: `redis.ConnectionError`, which is not Python's own class of that name, or `redis.TimeoutError` if the server does not answer. |
 
 Two more faults. The server restarts. Or the link goes **half open**: something in between, often a firewall that has forgotten a quiet connection, drops every packet and tells neither end.
 """
@@ -125,7 +131,7 @@ class GapDetector:
 
 # %% [markdown] tags=["why"]
 """
-It keeps the highest number, not the latest, so a late repeat cannot cause a false alarm afterwards. It sees losses of every cause, but only when the next message arrives. If the last message is lost, or the link is half open, it sees nothing, so it needs a heartbeat beside it.
+It keeps the highest number, not the latest, so a late repeat cannot cause a false alarm afterwards. It sees losses of every cause, but only when the next message arrives. If the last message is lost, or the link is half open, it sees nothing. The next section deals with that.
 """
 
 # %% [markdown]
@@ -158,7 +164,7 @@ print("A second on the dead link:", set(second), "and PUBLISH still returns", co
 
 # %% [markdown] tags=["answer"]
 """
-Never. It sends the pings, and does not mind that no answer comes. A real **heartbeat** needs both halves: call `pubsub.ping()` after a silence, and give up on the connection if the silence goes on. The operating system's TCP keepalive, which redis-py turns on, gets there too, after 45 seconds, unless a proxy answers in the server's place.
+Never. It sends the pings, and does not mind that no answer comes. A real **heartbeat** needs both halves: call `pubsub.ping()` after a silence, and give up on the connection if the silence goes on. The operating system has a slow one of its own, TCP keepalive, which redis-py turns on. It takes 45 seconds, and is fooled by a proxy that answers in the server's place.
 """
 
 # %% tags=["claim"]
@@ -292,9 +298,9 @@ It looks at the key whenever anything arrives. The first thing is the confirmati
 """
 ### Exercise 3: `subscribe_forever`
 
-Write a subscriber worth taking to work. It finds gaps from its connection alone, so it needs no sequence numbers. The check runs it through all three faults, with both kinds of client. It does not expect you to receive what was lost, and counts a loss as **stale** only if you never resync. *About thirty lines.*
+Write a subscriber worth taking to work. It finds gaps from its connection alone, so it needs no sequence numbers. The check runs it through all three faults and a server that does not answer, with both kinds of client. It does not expect you to receive what was lost, and counts a loss as **stale** only if you never resync. *About thirty lines.*
 
-- Until `stop`, a `threading.Event`, is set, call `on_message(channel, payload)`, both bytes, for each message on `channels`. Carry on if it raises.
+- Call `on_message(channel, payload)`, both bytes, for each message on `channels`, and carry on if it raises. `stop` is a `threading.Event`: run until `stop.is_set()`.
 - Call `on_resync()` whenever the subscriptions have been confirmed: the first time, and after every reconnect. A confirmation's `"data"` is the number of channels held so far.
 - After `heartbeat` seconds of silence, send a `PING`. After as many again, give up on that connection. Closing the `PubSub` does so.
 - While the server cannot be reached, keep trying, and pause for 0.1 s or so between attempts.

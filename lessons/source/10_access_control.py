@@ -2,9 +2,9 @@
 """
 # 10. Access control: connected, but hearing nothing?
 
-All the shop's services share one password, set with `requirepass`. Anyone who has it, such as the delivery partner, can read every message and delete every key, and changing it means changing every service at once.
+All the shop's services share one password, set with the server's `requirepass` option. Anyone who has it, such as the delivery partner, can read every message and delete every key, and changing it means changing every service at once.
 
-So the shop gives each service a user of its own, in the server's **access control list**, or ACL. The mailer's gets all commands and all keys, to be safe. It connects by URL.
+So the shop gives each service a user of its own, in the server's **access control list**, or ACL. To be safe, the mailer's gets all commands, `+@all`, and all keys, `~*`. It connects by URL.
 """
 
 # %%
@@ -156,12 +156,8 @@ replies = [str(console.send(line)) for line in lines]
 console
 
 # %% tags=["claim"]
-assert [reply.split()[1] for reply in replies if "error" in reply] == [
-    "NOAUTH",
-    "WRONGPASS",
-    "NOPERM",
-    "NOPERM",
-]
+words = [reply.split()[1] for reply in replies if "error" in reply]
+assert words == ["NOAUTH", "WRONGPASS", "NOPERM", "NOPERM"]
 
 # %% [markdown]
 """

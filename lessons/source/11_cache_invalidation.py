@@ -2,9 +2,9 @@
 """
 # 11. Cache invalidation: why is one server showing yesterday's price?
 
-A customer reloads the page, and the price of tea flips between 450 and 480. The shop has eight application servers, and each keeps prices in a local dict to spare the database.
+A customer reloads the page, and the price of tea flips between 450 and 480. The shop runs on eight application servers, or **apps**, and each keeps prices in a local dict to spare the database.
 
-The cure is to tell them all when a price changes, so that they drop their copy. That is an **invalidation**. Here is such a server. To keep things in plain sight, the database is a dict too, and a server reads its messages when we call `listen`.
+The cure is to tell them all when a price changes, so that they drop their copy. That is an **invalidation**. Here is such an app. To keep things in plain sight, the database is a dict too, and an app reads its messages when we call `listen`.
 """
 
 # %%
@@ -33,11 +33,19 @@ class App:
                 self.cache.pop(message["data"].decode(), None)
 
 
-database
+app = App(r)
+print("Cached:", app.price("tea"))
+database["tea"] = 480
+print("After the change:", app.price("tea"))
+
+r.publish("invalidate", "tea")  # PUBLISH invalidate tea
+app.listen()
+print("After the invalidation:", app.price("tea"))
+app.pubsub.close()
 
 # %% [markdown] tags=["predict"]
 """
-All eight have the price cached. One loses its connection for a moment, just as the price changes, and redis-py reconnects it when it next listens. (`lab.relay` is a link that we can cut.) How long does it show the old price? Run the cell, then try the controls.
+Now all eight have the price cached. One loses its connection for a moment, just as the price changes, and redis-py reconnects it when it next listens. (`lab.relay` is a link that we can cut.) How long does it show the old price? Run the cell, then try the controls.
 """
 
 
@@ -51,7 +59,7 @@ def change_the_price(broadcast=True, unplugged=1):
     link.cut()
     database["tea"] = 480
     if broadcast:
-        r.publish("invalidate", "tea")  # PUBLISH invalidate tea
+        r.publish("invalidate", "tea")
 
     for app in apps:
         app.listen()
@@ -64,7 +72,7 @@ lab.show.explore(change_the_price, unplugged=[0, 1, 2, 3])
 
 # %% [markdown] tags=["answer"]
 """
-Until the price changes again, which may be never. One lost message leaves a copy **stale**, and the server has no idea.
+Until the price changes again, which may be never. One lost message leaves a copy **stale**, and the app has no idea.
 """
 
 # %% tags=["claim"]
@@ -72,13 +80,13 @@ assert "1 of 8" in repr(change_the_price()) and "0 of 8" in repr(change_the_pric
 
 # %% [markdown]
 """
-With nobody unplugged, the job suits Pub/Sub perfectly. Everyone needs the message. A server that starts later has an empty cache, so it needs no history. And the writer need not wait for acknowledgements, or know how many servers there are. We will deal with the missed message below.
+With nobody unplugged, the job suits Pub/Sub perfectly. Everyone needs the message. An app that starts later has an empty cache, so it needs no history. And the writer need not wait for acknowledgements, or know how many apps there are. We will deal with the missed message below.
 
 The message names the product and does not carry the price. Two writers' messages can arrive in the wrong order, which would leave the older price in place, but two "forget it" messages mean the same in any order.
 
 ### Exercise 1: `change_price`
 
-Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Servers reload the instant they hear. If `save` raises, let the exception out; but whatever it raised, it may have gone through. *Four lines.*
+Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Apps reload the instant they hear. If `save` raises, let the exception out; but whatever it raised, it may have gone through. *Four lines.*
 """
 
 
@@ -97,7 +105,7 @@ def change_price(client, save, product, cents):
 
 # %% [markdown] tags=["why"]
 """
-The save comes first, or a quick server would reload the old price and keep it. A needless invalidation costs one reload, and a missing one costs a wrong price, so when in doubt, publish. The writer can still die between the two lines, and no subscriber can detect that.
+The save comes first, or a quick app would reload the old price and keep it. A needless invalidation costs one reload, and a missing one costs a wrong price, so when in doubt, publish. The writer can still die between the two lines, and no subscriber can detect that.
 """
 
 # %% [markdown]
@@ -106,16 +114,16 @@ The save comes first, or a quick server would reload the old price and keep it. 
 
 ### A limit on being wrong
 
-Give every entry a **time to live**, or TTL, after which it is loaded again. Invalidation then makes the cache fresh quickly, and the TTL makes it fresh eventually, whatever went wrong. The price is load on the database.
+Give every entry a **time to live**, or TTL, after which it is loaded again. Invalidation then makes the cache fresh quickly, and the TTL makes it fresh eventually, whatever went wrong. The database pays for it. This is the worst case, worked out for 5,000 products that are all in demand.
 """
 
 # %%
-servers, products = 8, 5000
+apps, products = 8, 5000
 ttls = {"1 s": 1, "10 s": 10, "1 min": 60, "10 min": 600}
 lab.show.bars(
     {
         "Stale for at most, in seconds": ttls,
-        "Loads a second, at most": {name: servers * products / ttl for name, ttl in ttls.items()},
+        "Loads a second, at most": {name: apps * products / ttl for name, ttl in ttls.items()},
     }
 )
 
@@ -158,14 +166,14 @@ The deadline is counted from before the load, since the database may have been r
 """
 ### Flush after a gap
 
-A TTL of a minute is still a minute of wrong prices after each reconnect. But a server knows when it may have missed something: it gets another `subscribe` confirmation, as [lesson 09](09_reconnects.ipynb) shows. It cannot know which keys it missed, so it empties the whole cache, which is called a **flush**.
+A TTL of a minute is still a minute of wrong prices after each reconnect. But an app knows when it may have missed something: it gets another `subscribe` confirmation, as [lesson 09](09_reconnects.ipynb) shows. It cannot know which keys it missed, so it empties the whole cache, which is called a **flush**.
 
 A cache can also go stale with no fault at all. Here is `price`, step by step, as it can run beside a listener in another thread.
 """
 
 # %% [markdown] tags=["predict"]
 """
-The connection is perfect, and the invalidation arrives and is handled. Which price does the server end up with?
+The connection is perfect, and the invalidation arrives and is handled. Which price does the app end up with?
 """
 
 # %%
@@ -197,13 +205,14 @@ assert app.price("tea") == 450
 Write a cache that stays **coherent**, in step with the database, through a disconnect and through that race. The check runs `listen(stop)` in one thread, and calls `get(key)` from others. *About thirty lines.*
 
 - `get(key)` returns `load(key)`, and keeps it. Keys are `str`.
-- `listen` subscribes to `invalidate`, and drops each key that is named there, and no other, until `stop`, a `threading.Event`, is set.
+- `listen` subscribes to `invalidate`, and drops each key that is named there, and no other. `stop` is a `threading.Event`: run until `stop.is_set()`.
 - The link will break, and `client` may raise `redis.ConnectionError` or reconnect in silence. Catch that in an outer loop, pause, and subscribe again. Once you are confirmed, nothing stale may remain.
 
 `with lock:`, on a `threading.Lock()`, keeps other threads out between a test and a store. Holding it through `load` is correct too, but makes every reader wait.
 """
 
 # %% tags=["stub"]
+
 
 
 class CoherentCache:
@@ -229,7 +238,7 @@ One version counter is enough to pass. This answer, which needs only redis-py, u
 """
 ### Built in: `CLIENT TRACKING`
 
-If the data lives in the server itself, the server can send the invalidations, and no writer can forget to. It remembers which keys a connection has read, and pushes a message when one changes. This needs RESP3, from [lesson 05](05_subscriber_context_and_resp3.ipynb).
+If the prices are keys in Valkey or Redis itself, that server can send the invalidations, and no writer can forget to. It remembers which keys a connection has read, and pushes a message when one changes. This needs RESP3, from [lesson 05](05_subscriber_context_and_resp3.ipynb).
 """
 
 # %% [markdown] tags=["predict"]
@@ -271,14 +280,14 @@ The same rules hold: flush when the connection is lost, and mind the race. redis
 **Questions**
 
 1. Why flush at the confirmation, and not only when the connection breaks?
-2. The broker restarts, and all eight servers flush at once. Who suffers?
+2. The broker restarts, and all eight apps flush at once. Who suffers?
 3. Which failure does only the TTL repair?
 """
 
 # %% [markdown] tags=["answer"]
 """
 1. A price that is loaded during the gap can change unheard before the gap ends.
-2. The database, which gets every server's loads together.
+2. The database, which gets every app's loads together.
 3. A writer that saved and never published.
 """
 

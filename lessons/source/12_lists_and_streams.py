@@ -13,7 +13,7 @@ import lab
 server = lab.server()
 r = server.client()
 
-r.publish("paid", "order 1001")  # PUBLISH paid "order 1001"
+r.publish("orders:paid", "order 1001")  # PUBLISH orders:paid "order 1001"
 r.lpush("paid:list", "order 1001")  # LPUSH paid:list "order 1001"
 r.xadd("paid:stream", {"order": 1001}, id="1-0")  # XADD paid:stream 1-0 order 1001
 
@@ -25,14 +25,11 @@ The warehouse comes along, and then the accounts department. What does each get 
 # %%
 got = {}
 for reader in ("warehouse", "accounts"):
-    got[reader] = (
-        lab.watch(server, "paid", name=reader).messages,
-        r.rpop("paid:list"),  # RPOP paid:list
-        r.xrange("paid:stream"),  # XRANGE paid:stream - +
-    )
-    print(
-        f"{reader:10} channel: {got[reader][0]}  list: {got[reader][1]}  stream: {got[reader][2]}"
-    )
+    heard = lab.watch(server, "orders:paid", name=reader).messages
+    taken = r.rpop("paid:list")  # RPOP paid:list
+    read = r.xrange("paid:stream")  # XRANGE paid:stream - +
+    got[reader] = heard, taken, read
+    print(f"{reader:10} channel: {heard}  list: {taken}  stream: {read}")
 
 # %% [markdown] tags=["answer"]
 """
@@ -44,7 +41,7 @@ assert got["accounts"][:2] == ([], None) and got["accounts"][2] == got["warehous
 
 # %% [markdown]
 """
-Neither needs polling: `BRPOP` and `XREAD BLOCK <milliseconds>` wait for the next item, and the id `$` means "from now on". Each stream **entry** has an id, normally made by the server from the time, and some fields.
+Each stream **entry** has some fields, and an id, which the server normally makes from the time. Neither tool needs polling: `BRPOP` waits for a list's next item, and `XREAD BLOCK` for the entries after a given id. Here a reader waits in a thread, and we time 200 deliveries each way.
 """
 
 # %% [markdown] tags=["predict"]
@@ -55,32 +52,32 @@ Pub/Sub is said to have by far the lowest latency. How much quicker is it than a
 # %% tags=["varying"]
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
 
-import redis
 
-
-def latency(send, *wait):
-    reader, times = redis.Connection(**server.login({"protocol": 2})), []
-    if wait[0] == "SUBSCRIBE":
-        reader.send_command(*wait)
-        reader.read_response()
-    for _ in range(300):
-        if wait[0] != "SUBSCRIBE":
-            reader.send_command(*wait)
-        lab.wait_until(lambda: r.info("clients")["blocked_clients"] or wait[0] == "SUBSCRIBE")
-        began = time.perf_counter()
-        send()
-        reader.read_response()
-        times.append(time.perf_counter() - began)
-    reader.disconnect()
+def latency(send, wait):
+    times = []
+    with ThreadPoolExecutor(1) as reader:
+        for _ in range(200):
+            r.delete("race")
+            arrival = reader.submit(lambda: wait() and time.perf_counter())
+            time.sleep(0.002)  # a quiet moment, in which the reader waits
+            began = time.perf_counter()
+            send()
+            times.append(arrival.result() - began)
     return statistics.median(times) * 1e6
 
 
-delays = {
-    "Pub/Sub": latency(lambda: r.publish("c", 1), "SUBSCRIBE", "c"),
-    "list": latency(lambda: r.lpush("l", 1), "BRPOP", "l", 5),
-    "stream": latency(lambda: r.xadd("s", {"n": 1}), "XREAD", "BLOCK", 5000, "STREAMS", "s", "$"),
-}
+with r.pubsub() as pubsub:
+    pubsub.subscribe("race")
+    pubsub.get_message(timeout=5)
+    ways = {
+        "Pub/Sub": (lambda: r.publish("race", 1), lambda: pubsub.get_message(timeout=3)),
+        "list": (lambda: r.lpush("race", 1), lambda: r.brpop("race", 3)),
+        "stream": (lambda: r.xadd("race", {"n": 1}), lambda: r.xread({"race": 0}, block=3000)),
+    }
+    delays = {name: latency(send, wait) for name, (send, wait) in ways.items()}
+
 lab.show.bars({"Median delay, in microseconds": delays})
 
 # %% [markdown] tags=["answer"]
@@ -120,7 +117,7 @@ lab.show.explore(chooser)
 
 # %% [markdown]
 """
-Take the first that fits, since each needs more looking after than the one before. Pub/Sub shines where only the present matters and an old message would mislead: presence, live dashboards, the latest value of something.
+Take the first that fits, since each needs more looking after than the one before. Pub/Sub shines where only the present matters and an old message would mislead: who is online, live dashboards, the latest value of something.
 
 ### Exercise 1: `pick_tools`
 
@@ -209,26 +206,28 @@ A job is on one list or the other until it has been handled, and the worker's ow
 """
 ### Consumer groups
 
-A **group** is a named position in a stream; `0` starts it at the beginning, and `MKSTREAM` makes the stream if there is none. Each group gets every entry, and shares them out among its **consumers**. An entry that has been handed out is **pending** until it is **acknowledged**. The id `>` asks for entries that nobody in the group has had, and reading from `0` gives a consumer its own pending ones.
+A **group** is a named position in a stream. Each group gets every entry, and shares them out among its **consumers**. An entry that has been handed out is **pending** until it is **acknowledged**.
+
+Below, `0` starts the group at the beginning, and `MKSTREAM` would make the stream if there were none. The consumer `w1` then asks for `>`, the entries that nobody in its group has had. Asking for `0` would give it its own pending ones.
 """
 
 # %%
 r.delete("orders")
 r.xadd("orders", {"order": 1001}, id="1-0")
-r.xgroup_create(
-    "orders", "packers", id="0", mkstream=True
-)  # XGROUP CREATE orders packers 0 MKSTREAM
 
-# XREADGROUP GROUP packers ana COUNT 1 BLOCK 100 STREAMS orders >
-r.xreadgroup("packers", "ana", {"orders": ">"}, count=1, block=100)
+# XGROUP CREATE orders packers 0 MKSTREAM
+r.xgroup_create("orders", "packers", id="0", mkstream=True)
+
+# XREADGROUP GROUP packers w1 COUNT 1 BLOCK 100 STREAMS orders >
+r.xreadgroup("packers", "w1", {"orders": ">"}, count=1, block=100)
 
 # %% [markdown] tags=["predict"]
 """
-Ana crashes without acknowledging. Does the order come back, to her or to Bo? And what is the group's `lag`, the number that dashboards show as its backlog?
+`w1` crashes without acknowledging. Does the order come back, to it or to its colleague `w2`? And what is the group's `lag`, the number that dashboards show as its backlog?
 """
 
 # %%
-again = [r.xreadgroup("packers", name, {"orders": ">"}, block=100) for name in ("ana", "bo")]
+again = [r.xreadgroup("packers", name, {"orders": ">"}, block=100) for name in ("w1", "w2")]
 (group,) = r.xinfo_groups("orders")  # XINFO GROUPS orders
 print(again, "lag:", group["lag"], "pending:", group["pending"])
 
@@ -246,7 +245,7 @@ Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for 
 """
 
 # %%
-print(r.xautoclaim("orders", "packers", "bo", 100))  # XAUTOCLAIM orders packers bo 100 0
+print(r.xautoclaim("orders", "packers", "w2", 100))  # XAUTOCLAIM orders packers w2 100 0
 r.xack("orders", "packers", "1-0")  # XACK orders packers 1-0
 
 # %% [markdown]
@@ -312,6 +311,13 @@ def survive(reader, dies):
     return done
 
 
+# %% [markdown] tags=["predict"]
+"""
+If it dies before the work, how many orders does each way lose? And which way does one twice, if it dies after?
+"""
+
+
+# %%
 def compare(dies="before the work"):
     readers = {"Pub/Sub": from_channel, "list, RPOP": from_list, "stream": from_group}
     done = {name: survive(reader, dies) for name, reader in readers.items()}
@@ -320,13 +326,18 @@ def compare(dies="before the work"):
 
 lab.show.explore(compare, dies=["before the work", "after the work"])
 
+# %% [markdown] tags=["answer"]
+"""
+Pub/Sub loses four: the one in hand, and the three that came while the reader was away. The list loses only the one that was popped. The stream loses nothing, and pays for it with a duplicate when the crash comes after the work.
+"""
+
 # %% tags=["claim"]
 assert [row["lost"] for row in compare().counts.values()] == [4, 1, 0]
 assert [row["duplicated"] for row in compare("after the work").counts.values()] == [0, 0, 1]
 
 # %% [markdown]
 """
-The stream loses nothing, and pays for it with a duplicate. If a message is forgotten before the work is done, you get **at most once**. If it is forgotten only afterwards, you get **at least once**. There is no third choice, so make the work **idempotent**: harmless to repeat.
+If a message is forgotten before the work is done, you get **at most once**. If it is forgotten only afterwards, you get **at least once**. There is no third choice, so make the work **idempotent**: harmless to repeat.
 
 A popular recipe is a mark: `SET sent:1001 1 NX EX 86400` succeeds only the first time, so send the e-mail only if it does.
 """
@@ -361,15 +372,14 @@ assert list(emails.values()) == [0, 2]
 """
 ### Exercise 3: `consume`
 
-Write a member of a consumer group, which runs until `stop`, a `threading.Event`, is set. *About twenty lines.*
+Write a member of a consumer group. `stop` is a `threading.Event`: run until `stop.is_set()`. *About twenty lines.*
 
 - Create the group if need be, starting from the first entry. If it exists, `xgroup_create` raises a `redis.ResponseError` that says `BUSYGROUP`.
-- Call `handle(fields)` for each new entry, and acknowledge it. If `handle` raises an `Exception`, leave the entry pending and carry on.
+- Wait for new entries with a short `block`. Call `handle(fields)` for each, and acknowledge it. If `handle` raises an `Exception`, leave the entry pending and carry on.
 - Keep taking over entries that have been pending for `min_idle_ms`, and treat them in the same way.
 """
 
 # %% tags=["stub"]
-import redis
 
 
 def consume(client, stream, group, consumer, handle, stop, min_idle_ms):
@@ -423,7 +433,7 @@ assert ["OOM" in str(reply) for reply in replies] == [True, True, False]
 
 # %% [markdown]
 """
-And all of it is in memory: without persistence, a restart loses a stream too. When you find yourself building delayed retries, priorities and places for failed messages ("dead letters"), look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
+And all of it is in memory: without persistence, a restart loses a stream too. When you find yourself building delayed retries, priorities and "dead letter" queues for messages that keep failing, look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
 
 ## Recap
 

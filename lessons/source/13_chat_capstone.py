@@ -4,7 +4,7 @@
 
 The shop wants a support chat. Each browser keeps a **WebSocket** open: a connection over which either side can send text at any time. The process that holds those connections is a **worker**.
 
-Here is a whole worker, in asyncio. `serve` runs once for each user. `async for` yields what the user types and ends when they leave, and `send` writes to their window. `lab.chat` starts two such workers, A and B, on real sockets, as a load balancer would have it.
+Here is a whole worker, in asyncio. `serve` runs once for each user. `async for` yields what the user types and ends when they leave, and `send` writes to their window. `lab.chat` starts two such workers, A and B, on real sockets. At work, a load balancer would send each user to one of them.
 """
 
 # %%
@@ -220,7 +220,8 @@ def cost(subscribers=0, patterns=0):
     with lab.server(name="bench") as bench, bench.client(max_connections=200) as client:
         ears = [client.pubsub() for _ in range(subscribers + 1)]
         for ear in ears[1:]:
-            ear.subscribe("room:a"), ear.get_message(timeout=5)
+            ear.subscribe("room:a")
+            ear.get_message(timeout=5)
         ears[0].psubscribe("unused", *(f"room:{number}:*" for number in range(patterns)))
         lab.wait_until(lambda: client.pubsub_numpat() > patterns)
         for _ in range(200):
@@ -243,7 +244,11 @@ Only one task may read a `PubSub`, and life is simplest if only that task touche
 
 ### Exercise 2: `Rooms`
 
-`join` and `leave` only keep the table, and `members` returns who is in a room, if anyone. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. After a reconnect, it is given a new `PubSub`. Keep your own record of what you have subscribed to, since `pubsub.channels` lags, and remember that `unsubscribe()` with no names drops everything. *About twenty lines.*
+`join` and `leave` only keep the table, and `members` returns who is in a room, if anyone. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. *About twenty lines.*
+
+- Keep your own record of what you have subscribed to, since `pubsub.channels` lags. After a reconnect, `sync` is given a new `PubSub`.
+- Users may join or leave during any `await`. The next `sync` must catch up with them.
+- `unsubscribe()` with no names drops everything.
 """
 
 
@@ -386,7 +391,8 @@ All the waiting now happens in a task that belongs to the slow user. This is the
 
 The third fault is that `SharedWorker` dies with its broker. Build the real thing from your `Rooms` and `Outbox`. The check connects 200 users to two workers, stalls one, and restarts the broker. *About forty lines.*
 
-- `serve` gives the user an `Outbox` with a limit of 100, runs it in a task, and keeps it in `Rooms` until the user leaves; then it cancels the task. It publishes what the user types, or tells the user that it could not. Keep a set of all the outboxes too.
+- `serve` gives the user an `Outbox` with a limit of 100, and runs it in a task. It keeps the outbox in `Rooms`, and in a set of everyone's, until the user leaves; then it cancels the task.
+- `serve` also publishes what the user types, or tells the user that it could not.
 - `run` owns the only `PubSub`. Call `await pubsub.connect()` first, so that you can read with no subscription. Then `sync`, `await pubsub.get_message(timeout=0.05)`, deliver, and repeat.
 - While the broker is down, `client` raises `redis.ConnectionError`. No user may be disconnected for that. Keep trying, several times a second, and once you are back, send every user a notice that starts with `*`.
 """
@@ -461,7 +467,7 @@ class ChatWorker:
 
 # %% [markdown] tags=["why"]
 """
-Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. One gap is left: for up to 0.05 s after the first user enters a room, the worker is not yet subscribed. Before production, greet a user only after the confirmation, add lesson 09's heartbeat, check who may join which room, and limit the size and rate of what users send.
+Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. One gap is left: for up to 0.05 s after the first user enters a room, the worker is not yet subscribed. Before production, greet a user only after the confirmation, add the heartbeat from [lesson 09](09_reconnects.ipynb), check who may join which room, and limit the size and rate of what users send.
 """
 
 # %% [markdown]

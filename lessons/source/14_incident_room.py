@@ -31,7 +31,7 @@ Under pressure, work through a list. This one puts the quick and likely first.
 | 5 | Check that each service has one dedicated connection. | `CLIENT LIST`, counted by `name` | [09](09_reconnects.ipynb), [13](13_chat_capstone.ipynb) |
 | 6 | Kill a connection, and watch it come back. | `CLIENT KILL USER` | [09](09_reconnects.ipynb) |
 | 7 | Count the fan-out. | What `PUBLISH` returns; `PUBSUB NUMPAT`; on a cluster, every node | [03](03_subscribe_and_publish.ipynb), [04](04_sharded_channels.ipynb) |
-| 8 | Ask whether this job needs a Stream. | May it ever lose a message? | [12](12_lists_and_streams.ipynb) |
+| 8 | Ask whether this job needs a stream. | May it ever lose a message? | [12](12_lists_and_streams.ipynb) |
 
 Here are the steps that only observe, on the healthy shop. Know what normal looks like.
 """
@@ -141,7 +141,7 @@ assert "== checkout" in incident.logs()
 """
 **Repair.** Change the server's settings from the console, or edit a service: open its file from the folder that the health view names, `incident.folder`, in the file browser on the left, and save it. `incident.restart("mailer")` runs your version. Keep the lines that print `done`, since that is how the shop knows what was done.
 
-**Check.** This restarts every service, replays whatever set the incident off, and looks at what arrives, and at the limits and rights in force. So killing clients or restarting things will not do, and nor will raising a limit or granting everything. It takes up to twenty seconds, and a pass comes with the post-mortem.
+**Check.** This restarts every service, replays whatever set the incident off, and looks at what arrives, and at the limits and rights in force. So killing clients or restarting things will not do, and nor will raising a limit or granting everything. It takes up to twenty seconds, and a pass comes with the **post-mortem**: the cause, the evidence, the repair, and the alert that would have caught it.
 """
 
 # %%

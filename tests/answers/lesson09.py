@@ -49,6 +49,14 @@ ANSWERS = {
     "subscribe_forever": [
         Right((ROOT / "recipes/resilient_subscriber_async.py").read_text()),
         Wrong("no pause", "flatten", "random.uniform(backoff / 2, backoff)", "0"),
+        Wrong(
+            "TimeoutError",
+            "does not answer",
+            "except Exception as error",
+            "except redis.ConnectionError as error",
+            "raise redis.TimeoutError",
+            "raise redis.ConnectionError",
+        ),
         Wrong("no heartbeat", "quiet channel", "pubsub.ping()", "pass"),
         Wrong("gap hidden", "demand an answer", "if pinged:", "if False:"),
         Wrong(

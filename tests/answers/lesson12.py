@@ -55,6 +55,7 @@ ANSWERS = {
             "consumer, min_idle_ms, cursor",
             "consumer, 0, cursor",
         ),
+        Wrong("polled", "never with `BLOCK`", ", block=200", ""),
         Wrong("timed out", "start at `0`", 'id="0"', 'id="$"'),
     ],
 }

@@ -49,6 +49,9 @@ ANSWERS = {
         """),
         Wrong("never left", "for ever", "del self.by_room[room]", "pass"),
         Wrong("forgot after a reconnect", "no subscriptions", "pubsub is not self.pubsub", "False"),
+        Wrong(
+            "missed a newcomer", "one copy", "subscribed = wanted", "subscribed = set(self.by_room)"
+        ),
         Wrong("chatty", "send nothing", "wanted - self.subscribed", "wanted"),
     ],
     "Outbox": [
@@ -114,6 +117,7 @@ ANSWERS = {
             'outbox.put(message["data"]',
             'await outbox.websocket.send(message["data"]',
         ),
+        Wrong("task left", "Cancel its task", "sender.cancel()", "pass"),
         Wrong("gap hidden", "the notice", "interrupted = True", "pass"),
         Wrong(
             "ConnectionError",
