@@ -7,7 +7,7 @@ from typing import Any
 
 from lab import settings
 from lab.grading.exercise import Exercises
-from lab.grading.trial import Trial, brief
+from lab.grading.trial import Trial, as_set, brief
 from lab.servers import docker_engine
 from lab.servers.janitor import Janitor
 from lab.waiting import PATIENCE, eventually
@@ -197,7 +197,7 @@ def audit(trial: Trial) -> str:
         container = engine.containers.create(image, **{"read_only": True, **options})
         trial.given(f"A read-only container, but for these options: {options}", think)
         result = trial.call(container)
-        if not isinstance(result, set | frozenset | list | tuple) or set(result) != expected:
+        if as_set(result) != expected:
             mistake = "missed a finding" if expected else "false alarm"
             trial.wrong(mistake, f"{sorted(expected)}.", f"You returned {brief(result)}.", think)
     return f"You judged {len(cases)} containers rightly, with no false alarm."

@@ -94,7 +94,7 @@ def claim(trial: Trial) -> str:
     "Insert inside `with db.transaction():`, collecting the ids. The commit happens as that block "
     "ends, so publish after it.",
     '`db.execute("INSERT INTO jobs (body) VALUES (%s) RETURNING id", [Jsonb(body)]).fetchone()[0]` '
-    'gives an id. After the block, `client.publish("jobs", str(job_id))` for each.',
+    'gives an id. After the block, `client.publish("jobs", str(job_id))` for each, in a `try`.',
 )
 def submit(trial: Trial) -> str:
     import psycopg
@@ -130,7 +130,14 @@ def submit(trial: Trial) -> str:
         happened = f"{count} was stored, and {pane.received - 3} announced."
         think = "On an autocommit connection, each statement commits unless you open a transaction."
         trial.wrong("half a batch", "Neither is stored or announced.", happened, think)
-    return "Every id that you announced could be claimed, and a bad batch left no trace."
+
+    think = "The jobs are stored. A caller that sees an error would submit them again."
+    trial.given("The broker is down, and one more job is submitted.", think)
+    relay.cut(for_good=True)
+    trial.call(jobs.db, client, [{"order": 6}])
+    if (count := jobs.value("SELECT count(*) FROM jobs") - 3) != 1:
+        trial.wrong("job lost", "It is stored.", f"{count} were.", "Commit before you publish.")
+    return "Every id could be claimed, a bad batch left no trace, and a dead broker cost no job."
 
 
 @exercises.add(
@@ -164,12 +171,9 @@ def take_over(trial: Trial) -> str:
         result = trial.call(jobs.db, "me", 60)
         happened = f"You returned {brief(result)}."
         if (tuple(result) if isinstance(result, list | tuple) else result) != expected:
-            taken = result[0] if isinstance(result, list | tuple) and result else None
-            usual = (
-                "wrong job",
-                "Take the oldest that is new or abandoned, with its saved progress.",
-            )
-            mistake, think = wrong_ones.get(taken, usual)
+            usual = "wrong job", "Return one row: the oldest job that is new or abandoned."
+            taken = (wrong_ones[job] for job in wrong_ones if str(job) in str(result))
+            mistake, think = next(taken, usual)
             trial.wrong(mistake, f"{expected}.", happened, think)
         if expected and not jobs.is_fresh_claim(expected[0], "me"):
             think = "Set `owner` and `claimed_at`, or the next sweeper takes it from you at once."

@@ -59,24 +59,29 @@ def enable_expiry_events(trial: Trial) -> str:
     "Subscribe to `__keyevent@<db>__:expired`. Skip keys that are not sessions, and ask `exists` "
     "before you believe the event.",
     "`while not stop.is_set():` read with a short timeout. For a `message` whose data starts with "
-    '`b"session:"`, `if not client.exists(key): on_expired(key.decode().removeprefix("session:"))`.',
+    '`b"session:"`, `if not client.exists(key): on_expired(key[8:].decode(errors="replace"))`.',
 )
 def watch_sessions(trial: Trial) -> str:
     trial.admin.config_set(_SETTING, "KEA")
     shop, elsewhere = (trial.own(trial.server.client(db=db)) for db in (3, 0))
     stop, reported = threading.Event(), list[object]()
 
+    def report(session: object) -> None:
+        if "garbled" not in str(session):  # that one may be reported or skipped
+            reported.append(session)
+
     def expire(client: Any, key: str | bytes) -> None:
         client.set(key, "", px=1)
         eventually(lambda: not client.exists(key))
 
-    trial.given("`db` is 3.", "Other keys' names need not be text, so test the prefix on bytes.")
-    call = trial.start(trial.client(db=3), 3, reported.append, stop)
+    trial.given("`db` is 3.", "A key's name need not be text, even after `session:`.")
+    call = trial.start(trial.client(db=3), 3, report, stop)
     trial.until(call, lambda: trial.admin.pubsub_channels() or trial.admin.pubsub_numpat())
     expire(shop, "session:ana")
     expire(shop, "cart:session:cart")
     expire(shop, "sessions:cart")
     expire(shop, b"cache:\xff")
+    expire(shop, b"session:garbled\xff")
     expire(elsewhere, "session:staging")
     shop.mset({"session:left": "", "session:active": ""})
     shop.delete("session:left")
@@ -145,4 +150,4 @@ def subscribe_everywhere(trial: Trial) -> str:
     if counts["duplicated"]:
         think = "A replica repeats each write, and announces it again. Leave the replicas out."
         trial.wrong("heard twice", "Each event once.", "Some came twice.", think)
-    return f"You heard the whole cluster: {timeline.tally('you')}."
+    return f"You heard all {counts['received']} events of the cluster, each of them once."

@@ -52,7 +52,11 @@ def gap_detector(trial: Trial) -> str:
                 trial.wrong(
                     mistake, f"{missed} for the last.", f"You returned {brief(result)}.", think
                 )
-    return f"You counted the gap, and no repeat fooled you: {timeline.tally('you')}."
+    return (
+        "You counted the {lost} lost messages, and {duplicated} repeats did not fool you.".format(
+            **timeline.counts("you")
+        )
+    )
 
 
 @exercises.add(

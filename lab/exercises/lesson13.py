@@ -4,7 +4,7 @@ import asyncio
 import functools
 import gc
 import itertools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import Future
 from typing import Any
 
@@ -195,9 +195,12 @@ def rooms(trial: Trial) -> str:
                 think = "`sync` runs many times a second. With no change, it must send nothing."
                 trial.wrong("chatty", "A second `sync` sends nothing.", f"It sent {sent}.", think)
         for room in ("tea", "empty"):
-            members = sorted(trial.invoke(answer.members, room))
-            if members != (inside := sorted(user for where, user in present if where == room)):
-                trial.wrong("wrong members", f"{inside} in `{room}`.", f"You gave {members}.", "")
+            members = trial.invoke(answer.members, room)
+            inside = sorted(user for where, user in present if where == room)
+            if not isinstance(members, Iterable) or sorted(members, key=str) != inside:
+                think = "The worker will loop over the result, so an empty room is an empty list."
+                happened = f"You gave {brief(members)}."
+                trial.wrong("wrong members", f"{inside} in `{room}`.", happened, think)
     return "One connection held exactly the occupied rooms, before a reconnect and after it."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from lab.grading.exercise import Exercises
-from lab.grading.trial import Trial, brief
+from lab.grading.trial import Trial, as_set, brief
 from lab.probes.link import Link
 from lab.probes.relay import Command
 from lab.resp.frames import encode
@@ -125,8 +125,7 @@ def diagnose(trial: Trial) -> str:
         expected ^= flips
         trial.given(f"{story}. `channel` is `orders`, and earlier changes still stand.", think)
         result = trial.call(client, "orders")
-        found = set(result) if isinstance(result, set | frozenset | list | tuple) else None
-        if found != expected:
+        if (found := as_set(result)) != expected:
             mistake = "false alarm" if found and found - expected else "missed a fault"
             trial.wrong(mistake, f"{sorted(expected)}.", f"You returned {brief(result)}.", think)
     return "You found all seven faults, raised no false alarm, and changed nothing."

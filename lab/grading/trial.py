@@ -44,6 +44,11 @@ _brief.maxlist = _brief.maxdict = _brief.maxtuple = 12
 brief = _brief.repr
 
 
+def as_set(result: object) -> set[str] | None:
+    """The items of a result that should be a set of names. A list of them will do."""
+    return set(map(str, result)) if isinstance(result, set | frozenset | list | tuple) else None
+
+
 class Trial:
     """An `async def` answer is handed asyncio clients, and any other answer ordinary ones."""
 

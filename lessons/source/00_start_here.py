@@ -29,7 +29,7 @@ assert news.messages[0].channel == b"shop:news"
 
 # %% [markdown]
 """
-That is Pub/Sub. You **published** a message on a **channel**, and the server passed it to the one **subscriber** that was listening, which is why `publish` returned 1. Change the text and run the cell again.
+That is Pub/Sub. You **published** a message on a **channel**, and the server passed it to the one **subscriber** that was listening, which is why `publish` returned 1. Change the text in the `r.publish` cell, and run it again.
 
 The server is Valkey, an open-source fork of Redis. Every lesson runs on both, and says so where they differ.
 
@@ -84,12 +84,12 @@ Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.so
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
 | have a cell that will not stop | Press ■ in the toolbar. The server survives. |
 | want the original notebook back | Run `!pubsub-lab reset 00` in a cell, then choose **File ▸ Reload Notebook from Disk**. Your version is kept in `backups/`, and your passes stay. |
-| are in a class | The instructor's board shows your passes, attempts, kinds of mistake and hints, from a hosted seat or from a `progress.json` that you hand in. To take your work home, run `!pubsub-lab pack` in a cell, and download `my-work.zip`. |
+| are in a class | Your passes, attempts, kinds of mistake and hints are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. To take your work home, run `!pubsub-lab pack` in a cell, and download `my-work.zip`. |
 | are done | Choose **File ▸ Shut Down**. Every server stops with it. |
 
 ## The course
 
-Each lesson answers one question. Its core takes an estimated 25 minutes and includes the first exercise; the other two exercises, and most of what goes wrong in production, come under "Going further". Run this cell whenever you want to see where you stand.
+Each lesson answers one question. Its **core** takes an estimated 25 minutes and includes the first exercise; the other exercises, and most of what goes wrong in production, come under "Going further". Run this cell whenever you want to see where you stand.
 """
 
 # %%

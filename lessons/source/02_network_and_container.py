@@ -17,14 +17,14 @@ print(plan.image, plan.network, plan.subnet, plan.container, plan.address, sep="
 
 # %% [markdown]
 r"""
-The client puts a **label** on everything that it creates, and the lab removes whatever carries that label when this kernel ends. It touches nothing else.
+The client puts a **label** on everything that it creates, and the lab removes whatever carries that label when this kernel ends. It touches nothing else. If you type the commands, put your own name in their label.
 
 ## A network
 
-A **bridge network** is a virtual switch inside your machine. It has a **subnet**, the range of addresses for its containers, and a **gateway**, your machine's own address on it. A subnet that overlaps your office's or your VPN's would swallow traffic meant for them, so `plan` checked every route first. The **MTU** is the largest packet: 1400 bytes leaves room for a VPN's wrapping. Docker calls these address settings IPAM.
+A **bridge network** is a virtual switch inside your machine. It has a **subnet**, the range of addresses for its containers, and a **gateway**, your machine's own address on it. A subnet that overlaps your office's or your VPN's would swallow traffic meant for them, so `plan` checked every route first. Docker calls these two settings IPAM. The **MTU** is the largest packet: 1400 bytes leaves room for a VPN's wrapping.
 
 ```sh
-docker network create --label mine=pubsub --subnet 172.28.101.0/24 --gateway 172.28.101.1 --opt com.docker.network.driver.mtu=1400 --opt com.docker.network.bridge.name=pubsub-br1 network_public
+docker network create --label owner=your-name --subnet 172.28.101.0/24 --gateway 172.28.101.1 --opt com.docker.network.driver.mtu=1400 --opt com.docker.network.bridge.name=pubsub-br1 network_public
 ```
 """
 
@@ -53,7 +53,7 @@ A container's name must be unique, so running a set-up twice fails. Tutorials cu
 
 # %%
 def remove_ours(name):
-    # docker rm --force $(docker ps --all --quiet --filter name=NAME --filter label=mine=pubsub)
+    # docker rm --force $(docker ps --all --quiet --filter name=NAME --filter label=owner=your-name)
     for old in engine.containers.list(all=True, filters={"name": f"^{name}$", "label": plan.label}):
         old.remove(force=True, v=True)
 
@@ -63,7 +63,7 @@ def remove_ours(name):
 Now the server. Pub/Sub stores nothing, so both kinds of **persistence**, snapshots and the append-only log, are off, and then the whole file system can be read-only. What follows the image's name goes to the server as its options. Cluster mode is off because this is one server. The image has `redis-cli` too, which reads its password from `REDISCLI_AUTH`.
 
 ```sh
-docker run --detach --label mine=pubsub --name pubsub-server --hostname pubsub-server --network network_public --ip 172.28.101.100 --read-only --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine --requirepass your-password --save "" --appendonly no --cluster-enabled no
+docker run --detach --label owner=your-name --name pubsub-server --hostname pubsub-server --network network_public --ip 172.28.101.100 --read-only --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine --requirepass your-password --save "" --appendonly no --cluster-enabled no
 ```
 """
 
@@ -140,7 +140,7 @@ The shop's services get containers of their own. The warehouse joins the broker'
 
 ```sh
 docker run --rm --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server PING
-docker network create --label mine=pubsub --internal elsewhere
+docker network create --label owner=your-name --internal elsewhere
 docker run --rm --network elsewhere --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server PING
 ```
 """
@@ -190,7 +190,7 @@ A program outside Docker needs a **published** port, which forwards a port of yo
 
 ### Exercise 1: `run_broker`
 
-Start a server from `image`, and return its container. It must be on the network named `network`, need `password`, save nothing, have a read-only file system, and publish port 6379 on any free port of the loopback address. Give it no name or fixed address. The check will not let an exposed container start. *One call.*
+Start a server from `image`, and return its container. It must be on the network named `network`, need `password`, save nothing, have a read-only file system, and publish port 6379 on any free port of the loopback address. Give it no name or fixed address. The check will not start a container that other machines could reach. *One call.*
 """
 
 
@@ -225,7 +225,7 @@ Each setting closes one door. The address in `ports` keeps other machines out, a
 The dashboard subscribes from its own container. We take it off the network for three sales. Then we do what Kubernetes would do to an unhealthy container: kill it, and start it again.
 
 ```sh
-docker run --detach --label mine=pubsub --name dashboard --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server SUBSCRIBE sales
+docker run --detach --label owner=your-name --name dashboard --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server SUBSCRIBE sales
 docker network disconnect network_public dashboard
 docker exec pubsub-server redis-cli PUBLISH sales sale-2
 docker kill dashboard
@@ -277,7 +277,7 @@ assert while_away == ["1", "1", "1"] and seen == ["sale-1", "sale-5"]
 """
 ### Started is not ready
 
-Scripts that start a server and use it on the next line fail now and then. `sleep 2` makes that rarer and everything slower. Note that a container object is a snapshot: the one that `run` returns says `"created"` until you reload it.
+Scripts that start a server and use it on the next line fail now and then. `sleep 2` makes that rarer and everything slower. Asking for the status has a catch too: a container object remembers what it last heard, until you reload it.
 """
 
 # %%
@@ -294,7 +294,7 @@ print("After reload(): ", stranger.status)
 """
 ### Exercise 2: `wait_until_ready`
 
-Return `True` as soon as `redis-cli PING`, run inside the container, answers `PONG`. Return `False` when `timeout` seconds have passed, or at once if the container is no longer running. *About ten lines.*
+Return `True` as soon as `redis-cli PING`, run inside the container, answers `PONG`. Return `False` when `timeout` seconds have passed, or at once if the container is no longer running. `exec_run` raises `docker.errors.APIError` if it has just stopped. *About ten lines.*
 """
 
 # %% tags=["stub"]
@@ -413,7 +413,7 @@ networks:
 
 After `docker compose up`, run `docker compose exec pubsub-server redis-cli` in two terminals. Type `SUBSCRIBE shop:news` in one and `PUBLISH shop:news hello` in the other.
 
-If you typed this lesson's commands by hand, tidy up with `docker rm --force pubsub-server dashboard`, then `docker network prune --filter label=mine=pubsub`.
+If you typed this lesson's commands by hand, tidy up with `docker rm --force pubsub-server dashboard`, then `docker network prune --filter label=owner=your-name`.
 
 The lab can do it in one line too: a read-only container with a password, published on loopback, and ready when the call returns. These consoles talk to it. Publish something.
 """

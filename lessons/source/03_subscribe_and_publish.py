@@ -76,7 +76,7 @@ pager
 
 # %% [markdown] tags=["answer"]
 """
-Only the one that you might have hoped would not. A channel's name is compared byte for byte, and a near miss is silent: it is just another channel, on which nobody listens. Database numbers separate keys, but **channels belong to the whole server**, so staging has just woken production.
+Only the last, from database 5. A channel's name is compared byte for byte, and a near miss is silent: it is just another channel, on which nobody listens. Database numbers separate keys, but **channels belong to the whole server**, so staging has just woken production.
 """
 
 # %% tags=["claim"]
@@ -84,7 +84,7 @@ assert [message.data for message in pager.messages] == [b"from database 5"]
 
 # %% [markdown]
 """
-One habit cures both troubles. Build every name in one place that publishers and subscribers share, and put the environment in the name.
+One habit cures both troubles. Build every name in one place that publishers and subscribers share, and put the environment in the name. The shop has begun with staging, and production's names have no prefix yet.
 """
 
 
@@ -135,11 +135,27 @@ assert playground.heard("[^a][a-c]", ["ab", "bb", "bd"]) == ["bb"]
 
 # %% [markdown]
 """
-And why did it ring twice? Each pattern that matches delivers its own copy, so patterns must not overlap.
+And why did it ring twice? Someone had once added a pattern for Europe, and left Europe on the list.
+"""
+
+# %%
+last_night = lab.watch(server, "orders:eu:failed", patterns="orders:eu:*", name="last night")
+r.publish("orders:eu:failed", "order 1002")
+
+last_night.catch_up()
+last_night.close()
+last_night
+
+# %% tags=["claim"]
+assert last_night.received == 2
+
+# %% [markdown]
+"""
+Each subscription that matches delivers its own copy, so subscriptions must not overlap.
 
 ### Exercise 1: `pager_patterns`
 
-Return a list of patterns that makes the pager ring **exactly once** for each channel on the left, and never for those on the right. Production's channels have no prefix yet. *One line.*
+Return a list of patterns that makes the pager ring **exactly once** for each channel on the left, and never for those on the right. *One line.*
 
 | Ring for | Stay quiet for |
 |---|---|
@@ -223,7 +239,7 @@ Valkey 9.1.0 adds a fault of its own: at certain numbers of subscribers, such as
 
 # %% [markdown] tags=["predict"]
 """
-A connection holds the patterns `stock:eu:*` and `stock:us:*`, and sends `PUNSUBSCRIBE stock:*`. How many subscriptions has it left?
+A connection holds the patterns `stock:eu:*` and `stock:us:*`, and sends `PUNSUBSCRIBE stock:*`. How many subscriptions does it hold afterwards?
 """
 
 # %%
@@ -234,7 +250,7 @@ reply
 
 # %% [markdown] tags=["answer"]
 """
-Both: see the count in the last line. `PUNSUBSCRIBE` does no matching. It removes the pattern that is spelled exactly so, and confirms politely even if there was none. With no argument it removes all patterns, as a bare `UNSUBSCRIBE` removes all channels.
+Still two: see the count in the last line. `PUNSUBSCRIBE` does no matching. It removes the pattern that is spelled exactly so, and confirms politely even if there was none. With no argument it removes all patterns, as a bare `UNSUBSCRIBE` removes all channels.
 """
 
 # %% tags=["claim"]

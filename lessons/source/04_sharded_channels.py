@@ -39,7 +39,7 @@ lab.show.side_by_side(checkout, dashboard)
 
 # %% [markdown] tags=["answer"]
 """
-It returns 0, and the dashboard hears. `PUBLISH` counts the subscribers on the node that you asked, and `PUBSUB NUMSUB` is as local. So in a cluster, "0 means that nobody heard, so retry" is false, and such a retry delivers duplicates.
+It returns 0, and the dashboard hears. `PUBLISH` counts the subscribers on the node that you asked, and so does `PUBSUB NUMSUB`. So in a cluster, "0 means that nobody heard, so retry" is false, and such a retry delivers duplicates.
 """
 
 # %% tags=["claim"]
@@ -68,7 +68,7 @@ lab.show.slots(cluster, "orders:eu orders:us orders:apac prices shop:news")
 
 # %% [markdown] tags=["predict"]
 """
-The next cell sends 100 messages each way, with nobody subscribed, and reads every node's counters. How many copies of each `SPUBLISH` cross the bus?
+The next cell sends 100 messages with `PUBLISH` and 100 with `SPUBLISH`, with nobody subscribed, and reads every node's counters. How many copies of each `SPUBLISH` cross the bus?
 """
 
 # %%
@@ -77,7 +77,7 @@ small
 
 # %% [markdown] tags=["answer"]
 """
-One. A sharded message does not stay on one server, as is often said, but in one shard: replicas get it too, so that they can serve subscribers. The other shards never hear of it.
+One. It is often said that a sharded message stays on one server, but it stays in one shard: replicas get it too, so that they can serve subscribers. The other shards never hear of it.
 """
 
 # %% tags=["claim"]
@@ -234,7 +234,7 @@ The tag holds the smallest thing that must stay together, one order. `{orders}` 
 """
 ### When a slot moves
 
-To make use of a new node, an operator moves slots to it, which is called **resharding**. Here is a sharded subscriber in redis-py. Note `get_sharded_message`: plain `get_message` raises an error here.
+To make use of a new node, an operator moves slots to it, which is called **resharding**. Here is a sharded subscriber in redis-py. It reads with `get_sharded_message`, since plain `get_message` raises an error here, and its messages have the type `smessage`.
 """
 
 # %% [markdown] tags=["predict"]
@@ -260,9 +260,7 @@ lab.show.timeline(range(1, 7), {"subscriber": heard}, {3: "slot moved"})
 
 # %% [markdown] tags=["answer"]
 """
-No error, and no orders. The old node ends the subscription with a `sunsubscribe` that nobody asked for, and leaves the connection open. redis-py passes that on like any confirmation, and goes on saying that it is subscribed. It recovers only if the same client happens to learn of the move, by publishing there, say.
-
-The dependable cure is to close the `PubSub`, fetch the new map of slots with `client.nodes_manager.initialize()`, and subscribe on a new one.
+No error, and no orders. The old node ends the subscription with a `sunsubscribe` that nobody asked for, and leaves the connection open. redis-py passes that on like any confirmation, and goes on saying that it is subscribed.
 """
 
 # %% tags=["claim"]
@@ -270,9 +268,25 @@ assert heard == [1, 2, 3] and notice["type"] == "sunsubscribe"
 
 # %% [markdown]
 """
+You have to subscribe again yourself. Doing so on the same `PubSub` usually works, but redis-py can stall for many seconds over it. The dependable way is to close that one, fetch the new map of slots, and start another.
+"""
+
+# %%
+with cluster.client() as client:
+    cluster.move_slot("orders:us")  # which puts this client's map out of date
+    client.nodes_manager.initialize()  # CLUSTER SLOTS
+
+    with client.pubsub() as pubsub:
+        pubsub.ssubscribe("orders:us")
+        print(pubsub.get_sharded_message(timeout=5))
+        rc.spublish("orders:us", 7)
+        print(pubsub.get_sharded_message(timeout=5))
+
+# %% [markdown]
+"""
 ### When a primary dies
 
-A dead primary's replica takes over, which is a **failover**. A real cluster first waits 15 seconds to be sure of the death, and `kill` skips that wait. The shop goes on publishing, four times a second.
+A dead primary's replica takes over, which is a **failover**. A real cluster first waits 15 seconds to be sure of the death, and the lab's `kill` method skips that wait. The shop goes on publishing, four times a second.
 """
 
 # %% tags=["varying"]

@@ -98,7 +98,7 @@ lab.show.frames(a_reply=reply, a_message=message)
 
 # %% [markdown] tags=["answer"]
 """
-They do not differ by a single byte. RESP has no request ids: a client takes the next frame as the answer to its oldest command. If a message could arrive in between, the client could not tell which was which, and every later reply would go to the wrong caller. So version 2 of the protocol, **RESP2**, allows a subscriber only commands whose answers cannot be mistaken for a message. That is why even `PING` answered with a labelled array.
+They do not differ by a single byte. RESP has no request ids: a client takes the next frame as the answer to its oldest command. If a message could arrive in between, the client could not tell which was which, and every later reply would go to the wrong caller. So version 2 of the protocol, **RESP2**, takes no chances. It does not ask whether one command's reply could be mistaken, which that of `PUBLISH` could not: it refuses everything but a short list. Even `PING` answered with a labelled array, so that a subscriber can read every frame in the same way.
 """
 
 # %% tags=["claim"]
@@ -137,7 +137,7 @@ Each part is encoded before it is measured, because the length counts bytes: `ol
 """
 ## One byte fixes it
 
-Version 3 of the protocol, **RESP3**, adds a type for things that the server says unasked: the **push**, which starts with `>`. A client switches to it with `HELLO 3`, before it subscribes.
+Version 3 of the protocol, **RESP3**, gives what the server pushes unasked a type of its own: the **push** frame, which starts with `>`. A client switches to it with `HELLO 3`, before it subscribes.
 """
 
 # %% [markdown] tags=["predict"]
@@ -199,8 +199,6 @@ assert [entry.kind for entry in packer.transcript()[0][4:7]] == ["sent", "reply"
 Try `GET boxes` in both consoles, with **Bytes** ticked.
 
 The real command line does the same. In a terminal in the course's folder, `python3 start.py cli -3` runs `valkey-cli -3` on this notebook's server. With `-2`, the default, it refuses commands once you have subscribed.
-
-One warning. On Valkey 9.1.0, a RESP3 connection that publishes 16 KiB or more to itself gets the payload ahead of the reply, outside its frame, and can parse nothing after it. The setting `min-string-size-avoid-copy-reply 0` cures that, and this lab's servers have it. Redis has neither the fault nor the setting.
 
 ## Going further
 
@@ -284,6 +282,8 @@ assert sorted(each["sub"] for each in connections) == ["0", "1"]
 # %% [markdown]
 """
 A dedicated connection is usually still the right design. Replies and messages share one queue, so a reply waits behind every message that is ahead of it. And a subscriber that falls too far behind is disconnected, taking its unanswered commands with it. Share a connection when traffic is light and connections are scarce.
+
+If you do, beware: on Valkey 9.1.0, a RESP3 connection that publishes 16 KiB or more to itself gets the payload ahead of the reply, outside its frame, and can parse nothing after it. The setting `min-string-size-avoid-copy-reply 0` cures that, and this lab's servers have it. Redis has neither the fault nor the setting.
 
 To share one, go a level down, to `redis.Connection`.
 """
@@ -373,7 +373,7 @@ Subscribing comes first, since an answer that nobody is waiting for is lost. The
 
 # %% [markdown] tags=["answer"]
 """
-1. Its reply is an array, which could be taken for a message. Send it before subscribing, or unsubscribe first.
+1. It is not on the short list. Send it before subscribing, or unsubscribe first.
 2. Nothing: `get` ran on another connection from the pool.
 3. Its length comes first, so the reader never searches for its end.
 4. It grows with the backlog, because the reply queues behind the messages.

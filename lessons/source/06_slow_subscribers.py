@@ -55,7 +55,7 @@ assert len(arrived) < counted / 2 and others == ["subscribe"]
 """
 ## The leaky bucket
 
-A publisher never waits for a subscriber. What a subscriber has not read piles up on the server, in that client's **output buffer**. To protect itself, the server limits the buffer, and it keeps a record when it enforces that.
+A publisher never waits for a subscriber. What a subscriber has not read piles up on the server, in that client's **output buffer**. Think of a leaky bucket: the publisher pours in, and the subscriber lets out. To protect itself, the server limits the buffer, and it keeps a record when it enforces that.
 """
 
 # %%
@@ -68,9 +68,9 @@ print("Client id=...", line[line.index("scheduled") :])
 
 # %% [markdown]
 """
-The three numbers are a **hard limit** of 32 MiB, at which the client is dropped at once, and a **soft limit** of 8 MiB, at which it is dropped if it stays there for 60 seconds.
+The three numbers are a **hard limit** of 32 MiB, at which the client is dropped at once, and a **soft limit** of 8 MiB, at which it is dropped if it stays there for 60 seconds. Before you rely on them at work, read "Is the limit always enforced?" below.
 
-This bucket is smaller, so that you can watch it fill: 8 MiB hard, and 2 MiB for 3 seconds. The speeds are in MB a second. `omem` is the server's name for the buffer's size. Press **Run again** and move the sliders. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
+The next bucket is smaller, so that you can watch it fill: 8 MiB hard, and 2 MiB for 3 seconds. The speeds are in MB a second. `omem` is the server's name for the buffer's size. Press **Run again** and move the sliders. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
 """
 
 # %% tags=["varying"]
@@ -263,7 +263,7 @@ assert dropped == {"valkey": False, "redis": True}
 """
 ### Three real remedies
 
-This experiment sends a burst of 300 messages to a subscriber, with the limit at 4 MiB. It reports how many of them `PUBLISH` could not deliver, and the largest `omem`. It measures staying connected, not getting the work done.
+This experiment sends a burst of 300 messages to a subscriber, with the limit at 4 MiB. It reports how many were published to nobody, the largest `omem`, and how many the handler had been given when the burst ended.
 """
 
 # %%
@@ -272,17 +272,17 @@ import time
 
 def burst(handler, payload):
     r.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
+    handled, unheard, peak = [], 0, 0
     with server.client() as client, client.pubsub() as pubsub:
-        pubsub.subscribe(burst=handler)
+        pubsub.subscribe(burst=lambda message: handled.append(handler(message)))
         pubsub.get_message(timeout=5)
         thread = pubsub.run_in_thread(sleep_time=0.05, daemon=True)
-        unheard = peak = 0
         for _ in range(300):
             unheard += r.publish("burst", payload) == 0
             peak = max([peak, *(int(each["omem"]) for each in r.client_list(_type="pubsub"))])
             time.sleep(0.004)
         thread.stop()
-    return unheard, peak / 1e6
+    return unheard, peak / 1e6, len(handled)
 
 
 # %% [markdown]
@@ -304,19 +304,16 @@ results = {
     "bounded queue": burst(inbox.append, photo),
     "slow, by reference": burst(lambda message: time.sleep(0.05), "photo:17"),
 }
-lab.show.bars(
-    {
-        "Published to nobody": {name: result[0] for name, result in results.items()},
-        "Peak omem, MB": {name: result[1] for name, result in results.items()},
-    }
-)
+titles = ["Published to nobody", "Peak omem, MB", "Handled so far"]
+lab.show.bars({title: {n: results[n][i] for n in results} for i, title in enumerate(titles)})
 
 # %% tags=["claim"]
-assert [unheard > 0 for unheard, _ in results.values()] == [True, False, False, False]
+assert [unheard > 0 for unheard, *_ in results.values()] == [True, False, False, False]
+assert len(inbox) == 50
 
 # %% [markdown]
 """
-All three stay connected, but only the first has finished the work. The queue holds the newest 50 photos and has dropped 250: it lets you choose what to lose, and count it. The reader of references has lost nothing and is still far behind, but its backlog is a thousand times smaller, and the photo is held once for all subscribers. For really large things, store them outside the server and publish a URL.
+All three stay connected, but only the first has finished the work. The queue has no workers here, so it holds the newest 50 photos and has dropped the rest: it lets you choose what to lose, and count it. The reader of references is as far behind as the slow handler, but its backlog is a thousand times smaller and can wait for it, and the photo is held once for all subscribers. For really large things, store them outside the server and publish a URL.
 
 ### Exercise 2: `publish_by_reference`
 
@@ -409,7 +406,7 @@ The reading loop does nothing that can take long: only it adds to the queue, so 
 
 - Unread messages wait in the subscriber's output buffer. Past the limit, the server hangs up and discards them.
 - The client may never tell you. Watch `omem`, and `client_output_buffer_limit_disconnections`.
-- With no limit, one subscriber can evict your keys.
+- With no limit, one subscriber can evict your keys. Valkey 9.1.0, as it ships, lets large payloads escape the limit.
 - Keep the reading loop short, bound your own queue, and publish large things by reference.
 
 **Questions**

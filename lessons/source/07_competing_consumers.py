@@ -190,7 +190,7 @@ A real checkout writes several rows that belong together. `with db.transaction()
 
 # %% [markdown] tags=["predict"]
 """
-A worker hears the id while the transaction is still open. Does its claim wait for the commit, win or lose?
+A worker hears the id while the transaction is still open. Does its claim win, lose, or wait for the commit?
 """
 
 # %%
@@ -216,10 +216,11 @@ assert not won and owner is None
 """
 ### Exercise 2: `submit`
 
-Insert a job for each dict in `bodies`, all or none, and publish each id on `jobs`. If an insert fails, let its exception out. *About seven lines.*
+Insert a job for each dict in `bodies`, all or none, and publish each id on `jobs`. If an insert fails, let its exception out. If the broker is down, and `publish` raises a `redis.RedisError`, the jobs are stored all the same, so return as usual. *About eight lines.*
 """
 
 # %% tags=["stub"]
+import redis
 from psycopg.types.json import Jsonb
 
 
@@ -228,6 +229,9 @@ def submit(db, client, bodies):
 
 
 # %% tags=["solution"]
+import contextlib
+
+import redis
 from psycopg.types.json import Jsonb
 
 
@@ -235,13 +239,14 @@ def submit(db, client, bodies):
     insert = "INSERT INTO jobs (body) VALUES (%s) RETURNING id"
     with db.transaction():
         ids = [db.execute(insert, [Jsonb(body)]).fetchone()[0] for body in bodies]
-    for job_id in ids:
-        client.publish("jobs", str(job_id))
+    with contextlib.suppress(redis.RedisError):
+        for job_id in ids:
+            client.publish("jobs", str(job_id))
 
 
 # %% [markdown] tags=["why"]
 """
-The announcements wait until the block has committed, and an exception skips them. One gap remains: a crash between the commit and the `publish` leaves a job that nobody has heard of. That is the better way to fail, because the job exists, and a sweep will find it.
+The announcements wait until the block has committed, and an exception skips them. A failed `publish` must not look like a failed submission, or the caller would try again and store every job twice; at work, log it. That, or a crash just after the commit, leaves a job that nobody has heard of. It is the better way to fail, because the job exists, and the next section finds it.
 """
 
 # %% [markdown]
@@ -293,13 +298,13 @@ def pack(job_id, me, start, dies_after=None):
     db.execute("UPDATE jobs SET done = true WHERE id = %s", [job_id])
 
 
+take = "UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s RETURNING progress"
 job_id = add_job({"order": 2003, "tins": 5})
-write_if_free(db, job_id, "worker 1")
+db.execute(take, ["worker 1", job_id])
 with contextlib.suppress(lab.Crash):
     pack(job_id, "worker 1", start=0, dies_after=3)
 
-take = "UPDATE jobs SET owner = 'worker 2', claimed_at = now() WHERE id = %s RETURNING progress"
-(saved,) = db.execute(take, [job_id]).fetchone()
+(saved,) = db.execute(take, ["worker 2", job_id]).fetchone()
 pack(job_id, "worker 2", start=saved)
 
 # %% tags=["claim"]

@@ -81,7 +81,7 @@ lab.show.key_events("E$x")
 
 # %% [markdown]
 """
-`A` is short for all the ordinary classes, but not for `n` and `m`. Nor is it for `o` (overwritten) and `c` (type changed), which only Redis has. `FLUSHALL` announces nothing at all. Each class costs a little on every such command, whether or not anyone listens, so choose the fewest.
+`A` is short for all the ordinary classes, but not for `n` and `m`. Redis has a few more classes that `A` leaves out. `FLUSHALL` announces nothing at all. Each class costs a little on every such command, whether or not anyone listens, so choose the fewest.
 
 The setting belongs to the whole server, and `CONFIG SET` replaces it. Read it first. Flags may come back in another order, and repeating one does no harm.
 """
@@ -215,8 +215,8 @@ Even a true event can be out of date: the shopper may have come back since. Trea
 
 Events are already on, and `client` is connected to database number `db`. `stop` is a `threading.Event`: run until `stop.is_set()`. *About ten lines.*
 
-- When a key `session:<id>` in that database has expired, and does not exist, call `on_expired(id)` with the id as a `str`.
-- Ignore every other key, and remember that its name need not be text.
+- When a key `session:<id>` in that database has expired, and does not exist, call `on_expired(id)` with the id as a `str`. Ignore all other keys.
+- Any client can make a key whose name is not valid UTF-8. You may skip it, but it must not stop you.
 """
 
 
@@ -245,7 +245,7 @@ One exact channel brings every expiry of one database, with no pattern for the s
 """
 ### In a cluster
 
-A cluster spreads its keys over several servers, its primaries, as [lesson 04](04_sharded_channels.ipynb) shows. There, `PUBLISH` reaches subscribers on every node. `get_primaries()` lists the nodes, and `pubsub(node=...)` subscribes on the one that you choose.
+A cluster is several servers, its nodes, as [lesson 04](04_sharded_channels.ipynb) shows. Each key lives on one **primary** node, and is copied to that primary's **replicas**, if it has any. A `PUBLISH` reaches subscribers on every node. `get_primaries()` lists the primaries, and `pubsub(node=...)` subscribes on the node that you choose.
 """
 
 # %% [markdown] tags=["predict"]
@@ -271,7 +271,7 @@ lab.show.timeline(keys, {"one node": heard})
 
 # %% [markdown] tags=["answer"]
 """
-About a third. Unlike a `PUBLISH`, an event stays on the node where it happened, so code that passed its tests on one server goes partly deaf on a cluster. Replicas apply each write again, and announce it again to their own subscribers, later. A shard may have any number of replicas, but always has one primary.
+About a third. Unlike a `PUBLISH`, an event stays on the node where it happened, so code that passed its tests on one server goes partly deaf on a cluster.
 """
 
 # %% tags=["claim"]
@@ -280,6 +280,8 @@ assert len(heard) < 20
 
 # %% [markdown]
 """
+So you must listen on more nodes, but not on all: a replica repeats each write of its primary, and announces it again.
+
 ### Exercise 3: `subscribe_everywhere`
 
 `cluster` is a `RedisCluster` with replicas, and events are on everywhere. Return a list of `PubSub` objects, each subscribed to `channel` with its confirmation read, that between them hear every event exactly once. *About seven lines.*

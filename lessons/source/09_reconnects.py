@@ -105,7 +105,7 @@ One way to notice is a **sequence number**. Each publisher puts its name and a c
 
 ### Exercise 1: `GapDetector`
 
-`see(publisher, number)` is called for each message that arrives. Return how many of that publisher's messages were missed just before this one. Its first message counts as no gap, whatever its number, and so does a number that you have passed already. *About six lines.*
+`see(publisher, number)` is called for each message that arrives. Return how many of that publisher's messages were missed just before this one. Return 0 for a publisher's first message, and for any number that is not above its highest so far. *About six lines.*
 """
 
 
@@ -145,7 +145,7 @@ redis-py has a setting that sounds like the cure for a half-open link: `health_c
 
 # %% [markdown] tags=["predict"]
 """
-With a health check every 0.1 s, how soon is the dead link noticed?
+With a health check every 0.1 s, how soon does the check notice the dead link?
 """
 
 # %%
@@ -164,7 +164,9 @@ print("A second on the dead link:", set(second), "and PUBLISH still returns", co
 
 # %% [markdown] tags=["answer"]
 """
-Never. It sends the pings, and does not mind that no answer comes. A real **heartbeat** needs both halves: call `pubsub.ping()` after a silence, and give up on the connection if the silence goes on. The operating system has a slow one of its own, TCP keepalive, which redis-py turns on. It takes 45 seconds, and is fooled by a proxy that answers in the server's place.
+Never. It sends the pings, and does not mind that no answer comes. A real **heartbeat** needs both halves: call `pubsub.ping()` after a silence, and give up on the connection if the silence goes on.
+
+The operating system has a slow heartbeat of its own, TCP keepalive, which redis-py turns on. That finds a cut cable after 45 seconds. It is fooled by a stuck proxy, or by our relay, since their machine still answers.
 """
 
 # %% tags=["claim"]
@@ -221,7 +223,7 @@ assert mailer.received == 2
 
 # %% [markdown]
 """
-**The pool runs dry.** Each `PubSub` holds one of its client's connections, 100 by default, until it is closed. Unsubscribing does not give it back, and then ordinary commands fail. Use `with`, and give long-lived subscriptions a client of their own.
+**The pool runs dry.** A client keeps a **pool** of connections, at most 100 by default. Each `PubSub` holds one of them until it is closed. Unsubscribing does not give it back, and then ordinary commands fail. Use `with`, and give long-lived subscriptions a client of their own.
 """
 
 # %%
@@ -298,11 +300,11 @@ It looks at the key whenever anything arrives. The first thing is the confirmati
 """
 ### Exercise 3: `subscribe_forever`
 
-Write a subscriber worth taking to work. It finds gaps from its connection alone, so it needs no sequence numbers. The check runs it through all three faults and a server that does not answer, with both kinds of client. It does not expect you to receive what was lost, and counts a loss as **stale** only if you never resync. *About thirty lines.*
+Write a subscriber worth taking to work. It finds gaps from its connection alone, so it needs no sequence numbers. The check runs it through all three faults and a server that does not answer, with both kinds of client. It does not expect you to receive what was lost, only to resync. If you do not, it counts your data as **stale**, or out of date. *About thirty lines.*
 
 - Call `on_message(channel, payload)`, both bytes, for each message on `channels`, and carry on if it raises. `stop` is a `threading.Event`: run until `stop.is_set()`.
-- Call `on_resync()` whenever the subscriptions have been confirmed: the first time, and after every reconnect. A confirmation's `"data"` is the number of channels held so far.
-- After `heartbeat` seconds of silence, send a `PING`. After as many again, give up on that connection. Closing the `PubSub` does so.
+- Call `on_resync()` once all the channels are confirmed: at the start, and after every reconnect. A confirmation's `"data"` is the number of channels held so far. A spare call does no harm.
+- After `heartbeat` seconds of silence, send a `PING`. After another `heartbeat` seconds, give up on that connection. Closing the `PubSub` does so.
 - While the server cannot be reached, keep trying, and pause for 0.1 s or so between attempts.
 """
 

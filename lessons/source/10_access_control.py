@@ -119,7 +119,7 @@ Now edit the rules above. Can you let the mailer send a `PING`, and stop it publ
 
 ### Exercise 1: `create_publisher`
 
-Give the user `name` this `password`, and let it `PUBLISH` on channels that start with `orders:`, send `PING`, and do nothing else. The user may exist already, with other rights. In all three exercises, use the `admin` client that you are given: `set_user` talks to another server. *One call.*
+Give the user `name` this `password`, and let it `PUBLISH` on channels that start with `orders:`, send `PING`, and do nothing else. The user may exist already, with other rights. In all three exercises, use the `admin` client that you are given: the check has a server of its own, which `set_user` does not reach. *One call.*
 """
 
 
@@ -211,15 +211,26 @@ A list of commands cannot grow behind your back, as a category does with each re
 """
 ### Throwing someone out
 
-The contract with the delivery partner has ended, and its subscriber is still connected. Here are six ways to revoke its access, each tried on a fresh subscription.
+The contract with the delivery partner has ended, and its subscriber is still connected. Here are six ways to revoke its access, each tried on a fresh subscription. Like any real subscriber, the partner tries to come back if it is cut off.
 """
 
 # %% [markdown] tags=["predict"]
 """
-Which of them stop the next order from reaching it?
+Which of them stop the orders from reaching it, for good?
 """
 
 # %%
+import contextlib
+
+
+def subscribe(client):
+    pubsub = client.pubsub()
+    with contextlib.suppress(redis.RedisError):  # refused
+        pubsub.subscribe("deliveries")
+        pubsub.get_message(timeout=5)
+    return pubsub
+
+
 revocations = {
     "off": "ACL SETUSER partner off",
     "new password": "ACL SETUSER partner resetpass >changed",
@@ -231,25 +242,25 @@ revocations = {
 heard = {}
 for name, command in revocations.items():
     set_user("partner", "reset", "on", ">assam", "&deliveries", "+subscribe")
-    with connect("partner", "assam") as partner, partner.pubsub() as pubsub:
-        pubsub.subscribe("deliveries")
-        pubsub.get_message(timeout=5)
-        heard[name] = []
+    with connect("partner", "assam") as partner:
+        pubsub, heard[name] = subscribe(partner), []
         for order in range(1, 7):
             if order == 4:
                 admin.execute_command(*command.split())
             if admin.publish("deliveries", order):
                 heard[name].append(int(pubsub.get_message(timeout=5)["data"]))
+            else:
+                pubsub = subscribe(partner)
 
 lab.show.timeline(range(1, 7), heard, {3: "revoked"})
 
 # %% [markdown] tags=["answer"]
 """
-Only the last three. Passwords are checked at login and commands when they are run, and a subscriber does neither again. Taking away a channel, or the user, makes the server hang up. `CLIENT KILL` does too, but leaves the door open for the client to come straight back.
+Only `resetchannels` and `DELUSER`. Passwords are checked at login and commands when they are run, and a subscriber does neither again. Taking away a channel, or the user, makes the server hang up. `CLIENT KILL` does too, but leaves the door open, and the partner misses just one order.
 """
 
 # %% tags=["claim"]
-assert [len(orders) for orders in heard.values()] == [6, 6, 6, 3, 3, 3]
+assert [len(orders) for orders in heard.values()] == [6, 6, 6, 3, 3, 5]
 
 # %% [markdown]
 """

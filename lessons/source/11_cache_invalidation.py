@@ -86,7 +86,7 @@ The message names the product and does not carry the price. Two writers' message
 
 ### Exercise 1: `change_price`
 
-Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Apps reload the instant they hear. If `save` raises, let the exception out; but whatever it raised, it may have gone through. *Four lines.*
+Call `save(product, cents)`, which writes to the database, and publish the product's name on `invalidate`. Apps reload the instant they hear. If `save` raises, let the exception out, but bear in mind that the price may have been saved all the same. *Four lines.*
 """
 
 
@@ -131,7 +131,7 @@ lab.show.bars(
 """
 ### Exercise 2: `ExpiringCache`
 
-`get(key)` returns `load(key)`, and keeps the result, even `None`. Promise that what it returns was **read from the database** less than `ttl` seconds before the call, and load no more often than that needs. A load can be slow. `clock()` gives the time in seconds, so that the check need not wait. *About eight lines.*
+`get(key)` returns `load(key)`, and keeps the result, even `None`. Promise that what it returns was **read from the database** less than `ttl` seconds before the call, and load only when that promise requires it. A load can be slow. `clock()` gives the time in seconds, so that the check need not wait. *About eight lines.*
 """
 
 
@@ -166,7 +166,7 @@ The deadline is counted from before the load, since the database may have been r
 """
 ### Flush after a gap
 
-A TTL of a minute is still a minute of wrong prices after each reconnect. But an app knows when it may have missed something: it gets another `subscribe` confirmation, as [lesson 09](09_reconnects.ipynb) shows. It cannot know which keys it missed, so it empties the whole cache, which is called a **flush**.
+A TTL of a minute is still a minute of wrong prices after each reconnect. But after a reconnect, an app knows that it may have missed something: it gets another `subscribe` confirmation, as [lesson 09](09_reconnects.ipynb) shows. It cannot know which keys it missed, so it empties the whole cache, which is called a **flush**. A half-open link brings no confirmation, so for that you still need the TTL, or that lesson's heartbeat.
 
 A cache can also go stale with no fault at all. Here is `price`, step by step, as it can run beside a listener in another thread.
 """
@@ -206,13 +206,12 @@ Write a cache that stays **coherent**, in step with the database, through a disc
 
 - `get(key)` returns `load(key)`, and keeps it. Keys are `str`.
 - `listen` subscribes to `invalidate`, and drops each key that is named there, and no other. `stop` is a `threading.Event`: run until `stop.is_set()`.
-- The link will break, and `client` may raise `redis.ConnectionError` or reconnect in silence. Catch that in an outer loop, pause, and subscribe again. Once you are confirmed, nothing stale may remain.
+- The link will break. If `client` raises `redis.ConnectionError`, catch it in an outer loop, pause, and subscribe again. It may instead reconnect in silence. Either way, once you are confirmed, nothing stale may remain.
 
 `with lock:`, on a `threading.Lock()`, keeps other threads out between a test and a store. Holding it through `load` is correct too, but makes every reader wait.
 """
 
 # %% tags=["stub"]
-
 
 
 class CoherentCache:
@@ -281,14 +280,14 @@ The same rules hold: flush when the connection is lost, and mind the race. redis
 
 1. Why flush at the confirmation, and not only when the connection breaks?
 2. The broker restarts, and all eight apps flush at once. Who suffers?
-3. Which failure does only the TTL repair?
+3. Which failures does only the TTL repair?
 """
 
 # %% [markdown] tags=["answer"]
 """
 1. A price that is loaded during the gap can change unheard before the gap ends.
 2. The database, which gets every app's loads together.
-3. A writer that saved and never published.
+3. A writer that saved and never published; and a half-open link, unless you add a heartbeat.
 """
 
 # %% [markdown]

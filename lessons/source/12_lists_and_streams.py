@@ -41,7 +41,7 @@ assert got["accounts"][:2] == ([], None) and got["accounts"][2] == got["warehous
 
 # %% [markdown]
 """
-Each stream **entry** has some fields, and an id, which the server normally makes from the time. Neither tool needs polling: `BRPOP` waits for a list's next item, and `XREAD BLOCK` for the entries after a given id. Here a reader waits in a thread, and we time 200 deliveries each way.
+Each stream **entry** has some fields, and an id, which the server makes from the time if you give `*` in its place. Neither tool needs polling: `BRPOP` waits some seconds for a list's next item, and `XREAD BLOCK` some milliseconds for the entries after a given id. Here a reader waits in a thread, and we time 200 deliveries each way.
 """
 
 # %% [markdown] tags=["predict"]
@@ -92,7 +92,12 @@ assert max(delays.values()) < 10 * delays["Pub/Sub"]
 """
 ## Four questions
 
-Answer them for a job of your own.
+Think of a job of your own, and tick the box for each yes.
+
+1. May it lose some messages?
+2. Does a reader need history, the messages from before it came?
+3. Do many receivers each need a copy?
+4. Can a receiver be slow?
 """
 
 
@@ -241,7 +246,7 @@ assert again == [[], []] and (group["lag"], group["pending"]) == (0, 1)
 
 # %% [markdown]
 """
-Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns an id to pass back if there are more to look through (`0-0` if not), the entries, and the ids of any that were deleted meanwhile.
+Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns three things: the `start_id` for the next call (`0-0` once it has looked through them all), the entries, and the ids of any that were deleted meanwhile.
 """
 
 # %%
@@ -362,7 +367,7 @@ emails
 
 # %% [markdown] tags=["answer"]
 """
-None, or two if you swap the steps. The mark only moves the gap. It closes when the mark and the work are one step: a unique key in the same database transaction, or an idempotency key that the e-mail provider honours.
+None, or two if you swap the steps. A crash can always fall between two steps, so the mark and the work must be one. Put a unique key in the same database transaction as the work, or give the order's id to an e-mail provider that refuses an id it has seen.
 """
 
 # %% tags=["claim"]
@@ -418,7 +423,7 @@ assert sizes["channel"] == 0 < sizes["trimmed"] < sizes["stream"] / 5 and r.xlen
 
 # %% [markdown]
 """
-Without trimming, the server reaches `maxmemory`. With the default policy it then refuses more, which is **back-pressure**: the sender finds out that the readers are behind. A publisher never does.
+Without trimming, the server reaches `maxmemory`. Unless it has been told to evict keys, it then refuses more, which is **back-pressure**: the sender finds out that the readers are behind. A publisher never does.
 """
 
 # %%

@@ -134,7 +134,7 @@ lab.show.side_by_side(chat.join("Ana", worker="A"), chat.join("Bo", worker="B"))
 
 ### A connection for each user
 
-Your bridge opens a connection to the broker for every user. A server accepts `maxclients` of them, 10,000 by default, and 20 here.
+Your bridge opens a connection to the broker for every user. Its client's pool stops at 100, as [lesson 09](09_reconnects.ipynb) shows. You can raise that, but then comes the server's own limit, `maxclients`: 10,000 by default, and 20 here.
 """
 
 # %% [markdown] tags=["predict"]
@@ -244,9 +244,9 @@ Only one task may read a `PubSub`, and life is simplest if only that task touche
 
 ### Exercise 2: `Rooms`
 
-`join` and `leave` only keep the table, and `members` returns who is in a room, if anyone. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. *About twenty lines.*
+`join` and `leave` only keep the table, and `members` returns a list of who is in a room, which may be empty. `sync` makes `pubsub` subscribed to `room:<room>` for exactly the occupied rooms, and sends nothing if it is already. *About twenty lines.*
 
-- Keep your own record of what you have subscribed to, since `pubsub.channels` lags. After a reconnect, `sync` is given a new `PubSub`.
+- Keep your own record of what you have subscribed to, since redis-py's own, `pubsub.channels`, keeps a channel until you have read the confirmation of its `unsubscribe`. After a reconnect, `sync` is given a new `PubSub`.
 - Users may join or leave during any `await`. The next `sync` must catch up with them.
 - `unsubscribe()` with no names drops everything.
 """
@@ -389,12 +389,12 @@ All the waiting now happens in a task that belongs to the slow user. This is the
 """
 ### Exercise 4: `ChatWorker`
 
-The third fault is that `SharedWorker` dies with its broker. Build the real thing from your `Rooms` and `Outbox`. The check connects 200 users to two workers, stalls one, and restarts the broker. *About forty lines.*
+The third fault is that `SharedWorker` dies with its broker. Build a worker with none of the three, from your `Rooms` and `Outbox`. The check connects 200 users to two workers, stalls one, and restarts the broker. *About forty lines.*
 
-- `serve` gives the user an `Outbox` with a limit of 100, and runs it in a task. It keeps the outbox in `Rooms`, and in a set of everyone's, until the user leaves; then it cancels the task.
+- `serve` gives the user an `Outbox` with a limit of 100, and runs it in a task. It keeps the outbox in `Rooms`, and in a set of all the outboxes, until the user leaves; then it cancels the task.
 - `serve` also publishes what the user types, or tells the user that it could not.
 - `run` owns the only `PubSub`. Call `await pubsub.connect()` first, so that you can read with no subscription. Then `sync`, `await pubsub.get_message(timeout=0.05)`, deliver, and repeat.
-- While the broker is down, `client` raises `redis.ConnectionError`. No user may be disconnected for that. Keep trying, several times a second, and once you are back, send every user a notice that starts with `*`.
+- This `client` never reconnects in silence: while the broker is down, it raises `redis.ConnectionError`. No user may be disconnected for that. Keep trying, several times a second, and after the first `sync` of a new connection, send every user a notice that starts with `*`.
 """
 
 # %% tags=["stub"]

@@ -6,14 +6,14 @@ Until now you were told what was about to break. Here you get only what a custom
 
 First, see it healthy. The **checkout** takes orders and publishes them. The **mailer** and the **warehouse** subscribe to those. The **dashboard** shows photos, and follows a parcel for each viewer. Each is a short redis-py program, running as its own process and logged in as its own user. The client named `website` plays the customers.
 
-The box below is the **health view**: for the last few seconds, how much each service has done of what it should have. `incident.health()` gives the same as a dict.
+The box below is the **health view**: for the last few seconds, how much each service has done of what it should have. Some incidents add a row of their own. `incident.health()` gives the same as a dict.
 """
 
 # %%
 import lab
 
 incident = lab.incident("healthy")
-r = incident.server.client()
+r = incident.server.client(client_name="you")
 incident
 
 # %% [markdown]
@@ -28,9 +28,9 @@ Under pressure, work through a list. This one puts the quick and likely first.
 | 2 | Look for a large `omem`. | `CLIENT LIST TYPE pubsub` | [06](06_slow_subscribers.ipynb) |
 | 3 | Read the limits. | `CONFIG GET client-output-buffer-limit`, `maxclients`; `INFO stats` | [06](06_slow_subscribers.ipynb) |
 | 4 | Check the ACLs. | `ACL LOG`, `ACL GETUSER` | [10](10_access_control.ipynb) |
-| 5 | Check that each service has one dedicated connection. | `CLIENT LIST`, counted by `name` | [09](09_reconnects.ipynb), [13](13_chat_capstone.ipynb) |
+| 5 | Check that each subscriber has a connection of its own, and no service has dozens. | `CLIENT LIST`, counted by `name` | [09](09_reconnects.ipynb), [13](13_chat_capstone.ipynb) |
 | 6 | Kill a connection, and watch it come back. | `CLIENT KILL USER` | [09](09_reconnects.ipynb) |
-| 7 | Count the fan-out. | What `PUBLISH` returns; `PUBSUB NUMPAT`; on a cluster, every node | [03](03_subscribe_and_publish.ipynb), [04](04_sharded_channels.ipynb) |
+| 7 | Count the fan-out. | What `PUBLISH` returns, and what it costs in `INFO commandstats`; `PUBSUB NUMPAT`; on a cluster, every node | [03](03_subscribe_and_publish.ipynb), [04](04_sharded_channels.ipynb), [13](13_chat_capstone.ipynb) |
 | 8 | Ask whether this job needs a stream. | May it ever lose a message? | [12](12_lists_and_streams.ipynb) |
 
 Here are the steps that only observe, on the healthy shop. Know what normal looks like.
@@ -38,6 +38,8 @@ Here are the steps that only observe, on the healthy shop. Know what normal look
 
 # %% tags=["varying"]
 from collections import Counter
+
+lab.wait_until(lambda: "done order" in incident.logs("mailer"))  # the shop has opened
 
 (orders,) = r.pubsub_channels("*:orders:*")
 print("1.", r.pubsub_numsub(orders))
@@ -117,7 +119,7 @@ This starts one that you have not solved, and stops the one before. Put an id in
 
 # %% tags=["varying"]
 incident = lab.incident("surprise me")
-r = incident.server.client()
+r = incident.server.client(client_name="you")
 incident
 
 # %% tags=["claim"]

@@ -25,20 +25,24 @@ ANSWERS = {
     ],
     "submit": [
         Right("""
-            import json
+            import json, redis
             def submit(db, client, bodies):
                 query = "INSERT INTO jobs (body) SELECT jsonb_array_elements(%s) RETURNING id::text"
                 pipe = client.pipeline()
                 for (job,) in db.execute(query, [json.dumps(bodies)]):
                     pipe.publish("jobs", job)
-                pipe.execute()
+                try:
+                    pipe.execute()
+                except redis.ConnectionError:
+                    pass
         """),
         Wrong(
             "announced too soon",
             "until the commit",
-            "    for job_id in ids:\n",
-            "        for job_id in ids:\n    ",
+            "    with contextlib.suppress(redis.RedisError):\n",
+            "",
         ),
+        Wrong("ConnectionError", "submit them again", "suppress(redis.RedisError)", "suppress()"),
         Wrong("half a batch", "open a transaction", "with db.transaction():", "if True:"),
     ],
     "take_over": [
@@ -56,6 +60,7 @@ ANSWERS = {
                     return row and db.execute(query, [worker, row[0]]) and row
         """),
         Wrong("timed out", "SKIP LOCKED", " FOR UPDATE SKIP LOCKED", ""),
+        Wrong("wrong job", "Return one row", "fetchone()", "fetchall()"),
         Wrong("redid a job", "`done` already", "NOT done AND ", ""),
         Wrong("lease not renewed", "next sweeper", ", claimed_at = now()", ""),
     ],

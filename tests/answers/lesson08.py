@@ -15,7 +15,7 @@ ANSWERS = {
         Right("""
             def watch_sessions(client, db, on_expired, stop):
                 def on_event(message):
-                    key = message["channel"].decode().split(":", 1)[1]
+                    key = message["channel"].decode("latin-1").split(":", 1)[1]
                     if message["data"] == b"expired" and client.get(key) is None:
                         on_expired(key[len("session:") :])
                 pubsub = client.pubsub()
@@ -25,6 +25,7 @@ ANSWERS = {
                 thread.stop()
         """),
         Wrong("believed the event", "still exists", " and not client.exists(key)", ""),
+        Wrong("UnicodeDecodeError", "even after", 'errors="replace"', ""),
         Wrong("wrong database", "database 0", "pubsub.subscribe", "pubsub.psubscribe", "{db}", "*"),
     ],
     "subscribe_everywhere": [

@@ -52,6 +52,12 @@ ANSWERS = {
         Wrong(
             "missed a newcomer", "one copy", "subscribed = wanted", "subscribed = set(self.by_room)"
         ),
+        Wrong(
+            "wrong members",
+            "an empty list",
+            "list(self.by_room.get(room, ()))",
+            "self.by_room.get(room)",
+        ),
         Wrong("chatty", "send nothing", "wanted - self.subscribed", "wanted"),
     ],
     "Outbox": [
