@@ -30,14 +30,11 @@ ADVICE = ("from the top", "run the cell", "cell that", "from its first cell")
 
 
 def repeat(rounds: int) -> list[str]:
-    command, failed = [sys.executable, "-m", "pytest", "-q", "-n2", "--tb=short"], []
+    pytest, failed = [sys.executable, "-m", "pytest", "-q", "-n2", "--tb=short"], []
     for number in range(1, rounds + 1):
-        result = subprocess.run(
-            [*command, "lessons", "solutions"],
-            cwd=settings.MATERIAL,
-            capture_output=True,
-            text=True,
-        )
+        with tempfile.TemporaryDirectory() as own:  # pytest keeps its own folder on purpose
+            command = [*pytest, f"--basetemp={own}", "lessons", "solutions"]
+            result = subprocess.run(command, cwd=settings.MATERIAL, capture_output=True, text=True)
         report = result.stdout if result.returncode else result.stdout.splitlines()[-1]
         print(f"Round {number}: {report}", flush=True)
         if result.returncode:
@@ -126,7 +123,7 @@ def misuse(seed: int) -> list[str]:
 
 def leftovers(scratch: Path) -> list[str]:
     """Everything that this run starts has `scratch` as its TMPDIR. Ports go with their processes."""
-    found = [f"file {path.name}" for path in scratch.iterdir()]
+    found = [f"file {path.relative_to(scratch)}" for path in sorted(scratch.rglob("*"))]
     for process in psutil.process_iter(["environ", "cmdline"]):
         if (process.info["environ"] or {}).get("TMPDIR") == str(scratch):
             found.append(f"process {process.info['cmdline']}")

@@ -4,8 +4,8 @@ import os
 from pathlib import Path
 
 
-def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
-    """Replace `path` in one step. A `durable` write survives a power cut too.
+def write_whole(path: Path, content: bytes) -> None:
+    """Replace `path` in one step, in a way that survives a power cut.
 
     Where two processes may write the same file, the caller holds a lock.
     """
@@ -15,8 +15,7 @@ def write_whole(path: Path, content: bytes, *, durable: bool = True) -> None:
         with draft.open("wb") as file:
             file.write(content)
             file.flush()
-            if durable:
-                os.fsync(file.fileno())
+            os.fsync(file.fileno())
         draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)

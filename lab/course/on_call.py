@@ -26,9 +26,7 @@ class Incident(OutageView):
 
     def __init__(self, wanted: str, seed: int | None) -> None:
         kind, self._hints_shown = choose(wanted), 0
-        self._scratch = None if settings.records_progress() else Supervised()
-        if self._scratch:
-            self._scratch.start(["/bin/cat"])  # the folder then goes however this process ends
+        self._scratch = None if settings.records_progress() else Supervised()  # for its folder
         home = (self._scratch.folder if self._scratch else settings.workspace()) / "incidents"
         if seed is None:
             begun = [

@@ -1,8 +1,11 @@
 """A program run under the supervisor, in a private folder that records who it belongs to."""
 
 import contextlib
+import fcntl
 import json
+import marshal
 import os
+import secrets
 import shutil
 import signal
 import subprocess
@@ -15,7 +18,6 @@ from typing import Any
 
 import psutil
 
-from lab.files import write_whole
 from lab.waiting import eventually
 
 _PREFIX = "pubsub-lab-run-"
@@ -24,16 +26,24 @@ _LOG_TAIL = 256 * 1024
 
 
 class Supervised:
-    """Makes the folder, for the caller to fill before `start`."""
+    """Makes the folder, for the caller to fill before `start`. It goes when this process does."""
 
     def __init__(self, parent: Path | None = None) -> None:
-        self.folder = Path(tempfile.mkdtemp(prefix=_PREFIX, dir=parent))
-        # Held open, the log can still be read once the supervisor has removed the folder.
-        self._log = (self.folder / "log").open("a+b")
+        self.folder = (parent or Path(tempfile.gettempdir())) / (_PREFIX + secrets.token_hex(8))
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        fcntl.fcntl(self._log, fcntl.F_SETFL, os.O_APPEND)
         self._last_words, self._read_to = "", 0
-        self._supervisor: subprocess.Popen[bytes] | None = None
         self.processes: list[psutil.Process] = []
-        self.record({})
+        script = Path(__file__).with_name("supervisor.py")
+        self._supervisor = subprocess.Popen(
+            [sys.executable, "-I", "-S", script, str(os.getpid()), self.folder],
+            stdin=subprocess.PIPE,
+            stdout=self._log,
+            stderr=self._log,
+            start_new_session=True,  # out of reach of the kernel's Interrupt
+        )
+        self.folder.mkdir(0o700)
+        self._write_record({})
 
     def start(
         self,
@@ -42,21 +52,14 @@ class Supervised:
         stop_signal: int = signal.SIGTERM,
         env: dict[str, str] | None = None,
     ) -> None:
-        terms = [str(os.getpid()), str(self.folder), str(int(stop_signal)), str(grace)]
-        script = Path(__file__).with_name("supervisor.py")
-        self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, *terms, *command],
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            cwd=self.folder,
-            env=os.environ | (env or {}),
-            start_new_session=True,  # out of reach of the kernel's Interrupt
-        )
+        """To end the program, it is sent `stop_signal`, and killed `grace` seconds later."""
+        assert self._supervisor.stdin
+        order = [str(part) for part in command], os.environ | (env or {}), int(stop_signal), grace
+        self._supervisor.stdin.write(marshal.dumps(order))
+        self._supervisor.stdin.flush()
 
     def wait_until_spawned(self) -> None:
         """For a program that gives no sign of being ready: note it as soon as it exists."""
-        assert self._supervisor
         supervisor = psutil.Process(self._supervisor.pid)
         eventually(lambda: not self.running or supervisor.children())
         with contextlib.suppress(OSError, psutil.Error):  # it has ended already
@@ -64,19 +67,12 @@ class Supervised:
 
     def record(self, details: dict[str, Any]) -> None:
         """Note the running program, with `details`, where `cli` and `clean` will find it."""
-        if self._supervisor:
-            self.processes = psutil.Process(self._supervisor.pid).children()
-        record = {
-            "owner": identify(psutil.Process()),
-            "processes": [identify(process) for process in self.processes],
-            "details": details,
-        }
-        write_whole(self.folder / _RECORD, json.dumps(record).encode(), durable=False)
+        self.processes = psutil.Process(self._supervisor.pid).children()
+        self._write_record(details)
 
     @property
     def running(self) -> bool:
-        supervised = self._supervisor is not None and self._supervisor.poll() is None
-        return supervised or any(map(_is_alive, self.processes))
+        return self._supervisor.poll() is None or any(map(_is_alive, self.processes))
 
     def logs(self) -> str:
         if self._log.closed:
@@ -98,13 +94,21 @@ class Supervised:
         kill(self.processes)
 
     def stop(self) -> None:
-        if self._supervisor:
-            with self._supervisor:  # closes its standard input and waits
-                self._supervisor.terminate()
+        with self._supervisor:  # closes its standard input and waits
+            self._supervisor.terminate()
         self.kill()  # needed only if someone killed the supervisor
         self._last_words = self.logs()
         self._log.close()
         shutil.rmtree(self.folder, ignore_errors=True)
+
+    def _write_record(self, details: dict[str, Any]) -> None:
+        record = {
+            "owner": identify(psutil.Process()),
+            "processes": [identify(process) for process in self.processes],
+            "details": details,
+        }
+        (draft := self.folder / "draft").write_text(json.dumps(record))
+        draft.replace(self.folder / _RECORD)
 
 
 @dataclass(frozen=True)

@@ -1,13 +1,14 @@
-"""A script that ties a program's life to its owner's.
+"""A script that ties a folder, and a program that runs in it, to the life of their owner.
 
-    supervisor.py OWNER FOLDER SIGNAL GRACE COMMAND...
+    supervisor.py OWNER FOLDER
 
-A killed kernel runs no exit hooks, so this watches from outside. It ends the program and removes
-FOLDER when standard input closes, when the process OWNER is no longer its parent (a forked child
-can hold the pipe open), or on SIGTERM. The program gets SIGNAL, then GRACE seconds to stop.
-This imports little, since every server start waits for it.
+A killed kernel runs no exit hooks, so this watches from outside. It starts before the folder is
+made, and is sent the program on its standard input. It ends the program and removes the folder
+when that input closes, when the process OWNER is no longer its parent (a forked child can hold the
+pipe open), or on SIGTERM. This imports little, since every server start waits for it.
 """
 
+import marshal
 import os
 import select
 import signal
@@ -15,21 +16,36 @@ import sys
 import time
 
 
-def supervise(owner: int, stop_signal: int, grace: float, command: list[str]) -> None:
+def supervise(owner: int, folder: str) -> None:
     wake_up, signalled = os.pipe()
     os.set_blocking(signalled, False)
     signal.set_wakeup_fd(signalled)
     for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
 
-    child = os.posix_spawn(command[0], command, os.environ)
-    while os.getppid() == owner:
+    def wait() -> str:
+        """Wait a moment, and return what happened: "end", "input" or nothing."""
         ready, _, _ = select.select([sys.stdin, wake_up], [], [], 0.1)
-        if sys.stdin in ready or (ready and set(os.read(wake_up, 64)) != {signal.SIGCHLD}):
-            break
-        if has_ended(child):
-            return
+        signals = set(os.read(wake_up, 64)) if wake_up in ready else set()
+        if signals - {signal.SIGCHLD} or os.getppid() != owner:
+            return "end"
+        return "input" if sys.stdin in ready else ""
 
+    while not (event := wait()):
+        pass
+    if event == "end":
+        return
+    command, environment, stop_signal, grace = marshal.load(sys.stdin.buffer)
+    os.chdir(folder)
+    child = os.posix_spawn(command[0], command, environment, setpgroup=0)
+    while not has_ended(child):
+        if wait():  # the only input now is the end of it
+            stop(child, stop_signal, grace)
+            break
+    end_group(child)
+
+
+def stop(child: int, stop_signal: int, grace: float) -> None:
     os.kill(child, stop_signal)
     deadline = time.monotonic() + grace
     while not has_ended(child):
@@ -42,11 +58,23 @@ def has_ended(child: int) -> bool:
     return os.waitpid(child, os.WNOHANG)[0] == child
 
 
+def end_group(child: int) -> None:
+    """End whatever the program started in turn, which could still be writing in the folder."""
+    for _ in range(100):  # bounded, since a zombie stays in the group until something reaps it
+        try:
+            os.killpg(child, signal.SIGKILL)
+        except OSError:
+            return
+        time.sleep(0.005)
+
+
 if __name__ == "__main__":
     try:
-        supervise(int(sys.argv[1]), int(sys.argv[3]), float(sys.argv[4]), sys.argv[5:])
+        supervise(int(sys.argv[1]), sys.argv[2])
+    except EOFError:
+        pass  # the owner went before it sent a program
     except OSError as error:
-        sys.exit(f"Cannot run {sys.argv[5]}: {error.strerror}")
+        sys.exit(f"Cannot run {error.filename}: {error.strerror}")
     finally:
         import shutil
 
