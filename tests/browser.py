@@ -95,6 +95,10 @@ class Notebook:
         self.page.locator(".jp-DirListing-item", has_text=f"{lesson}.ipynb").dblclick()
         self._wait_for(lesson)
 
+    def follow(self, link, lesson):
+        self.panel.get_by_role("link", name=link).click()
+        self._wait_for(lesson)
+
     def menu(self, name, item):
         self.page.locator(".lm-MenuBar-item").get_by_text(name, exact=True).click()
         self.page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
@@ -104,7 +108,12 @@ class Notebook:
         expect(
             self.panel.locator(".jp-InputPrompt").filter(has_text=re.compile(r"\[\d"))
         ).not_to_have_count(0)
+        # Only the cells in view have a prompt on the page, so the last must be among them.
+        scroller = self.panel.locator(".jp-WindowedPanel-outer")
+        scroller.evaluate("e => e.scrollTop = e.scrollHeight")
         expect(self.panel.locator(".jp-InputPrompt", has_text="[*]")).to_have_count(0)
+        expect(self.page.locator("#jp-main-statusbar")).to_contain_text("(ipykernel) | Idle")
+        scroller.evaluate("e => e.scrollTop = 0")
 
     def cell(self, text):
         cell = self.panel.locator(".jp-CodeCell").filter(has_text=text).first

@@ -21,7 +21,8 @@ def test_a_learner_talks_between_consoles_and_passes_an_exercise():
         page.goto(link)
         notebook = Notebook(page)
         expect(notebook.panel.locator("h1")).to_contain_text("00. Start here")
-        notebook.open("03_subscribe_and_publish")
+        notebook.run_all()
+        notebook.follow("03 Subscribe and publish", "03_subscribe_and_publish")
         notebook.run_all()
         expect(notebook.errors()).to_have_count(0)
 
