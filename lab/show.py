@@ -96,7 +96,7 @@ def bus_growth(small: bus_views.BusPicture, large: bus_views.BusPicture, nodes: 
 
 
 def bucket(publish: float, read: float) -> BucketView:
-    """Fill a subscriber's buffer, on a server of its own. The speeds are in MB a second."""
+    """Fill a subscriber's buffer, on a server of its own. The speeds are in MiB a second."""
     view = BucketView(
         api.server(backend="process", name="bucket", config=bucket_probe.LIMITS), publish, read
     )

@@ -25,7 +25,7 @@ TAGS = {"predict", "answer", "claim", "varying", "stub", "solution", "why"}
 
 _KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
 _NO_PROGRESS = "# These are the solutions, so their passes are not yours.\n%env LAB_PROGRESS=off"
-_CLAIM = "# Folded: assertions that prove what you have just read.\nwith lab.claim():"
+_CLAIM = "# Folded: assertions that check the result above.\nwith lab.claim():"
 
 
 def notebook(source: Path, *, solved: bool) -> NotebookNode:

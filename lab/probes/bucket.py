@@ -20,7 +20,7 @@ _TICK = 0.02
 
 
 class Bucket:
-    """Speeds are in MB a second, and may change during a run. The server must have `LIMITS`."""
+    """Speeds are in MiB a second, and may change during a run. The server must have `LIMITS`."""
 
     def __init__(self, server: Server, publish: float, read: float) -> None:
         self.server, self.publish, self.read = server, publish, read

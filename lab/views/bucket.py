@@ -12,7 +12,7 @@ from lab.waiting import in_background
 
 class BucketView(Bucket, LiveView):
     def __repr__(self) -> str:
-        return f"omem peaked at {self.peak / MB:.1f} MB. {self.outcome}"
+        return f"omem peaked at {self.peak / MB:.1f} MiB. {self.outcome}"
 
     def static(self) -> dict[str, Any]:
         return self._draw().static()
@@ -44,7 +44,7 @@ class BucketView(Bucket, LiveView):
         button.on_click(lambda _: busy.acquire(blocking=False) and in_background("bucket", run))
         self.changed.clear()
         keep_painted(paint, self.changed, lambda: self.server.stopped)
-        controls = [*sliders, ipywidgets.Label("MB/s"), button]
+        controls = [*sliders, ipywidgets.Label("MiB/s"), button]
         return ipywidgets.VBox([ipywidgets.HBox(controls, layout={"flex_flow": "wrap"}), image])
 
     def _draw(self) -> Picture:
@@ -61,5 +61,5 @@ class BucketView(Bucket, LiveView):
         if self.dropped:
             axes.plot(times[-1], sizes[-1], "X", color=RED, markersize=11)
         axes.set(xlim=(0, end), ylim=(0, HARD / MB * 1.15))
-        tidy(axes, self.outcome or "Running: move the sliders", "seconds", "omem, in MB")
+        tidy(axes, self.outcome or "Running: move the sliders", "seconds", "omem, in MiB")
         return Picture(figure, repr(self))

@@ -8,7 +8,7 @@ from lab.errors import LabError
 from lab.probes.chat import Browser, Loop, Worker
 from lab.servers.server import Server
 from lab.views.base import LiveView, keep_painted
-from lab.views.markup import GREY, card, clipped, code
+from lab.views.markup import GREY, card, clipped, code, described
 
 ROWS = 50
 
@@ -81,6 +81,8 @@ class Window(Browser, LiveView):
             rows.insert(0, ("note", f"(only the latest {ROWS} are shown)"))
         if error := self._chat.error:
             unfinished = isinstance(error, NotImplementedError)
-            note = "Finish the exercise, then run this cell again." if unfinished else repr(error)
+            note = (
+                "Finish the exercise, then run this cell again." if unfinished else described(error)
+            )
             rows.append(("note", f"The worker stopped. {note}"))
         return [[kind, text, text] for kind, text in rows]

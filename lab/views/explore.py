@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from lab.views.base import LiveView, View
+from lab.views.markup import described
 
 
 class Explorer(LiveView):
@@ -37,7 +38,9 @@ class Explorer(LiveView):
                 self.result = self._function(**{name: c.value for name, c in controls.items()})
                 page.value, status.value = self.result.page(), ""
             except Exception as error:
-                status.value = html.escape(f"{error!r}. Run the lesson again from the top.")
+                status.value = html.escape(
+                    f"{described(error)}. Run the lesson again from the top."
+                )
 
         for control in controls.values():
             control.observe(run, "value")

@@ -48,5 +48,10 @@ def readable(data: bytes, limit: int = 200) -> str:
     return shown if len(data) <= limit else f"{shown}… ({len(data):,} bytes in all)"
 
 
+def described(error: Exception) -> str:
+    """An error's class and message. redis-py's `repr` leaves the message out."""
+    return f"{type(error).__name__}: {error}"
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -23,16 +23,19 @@ Now send some news, and watch the box above. `r` is an ordinary [redis-py](https
 r = server.client()
 r.publish("shop:news", "The shop is open!")
 
+# %% [markdown]
+"""
+That is Pub/Sub. You **published** a message on a **channel**, and the server passed it to the one **subscriber** that was listening, which is why `publish` returned 1. Change the text and run the cell again.
+
+The server is Valkey, an open-source fork of Redis. Every lesson runs on both, and says so where they differ. The folded cells, like the next one, hold the lessons to their word. Just run them as you pass.
+"""
+
 # %% tags=["claim"]
 lab.wait_until(lambda: news.received)
 assert news.messages[0].channel == b"shop:news"
 
 # %% [markdown]
 """
-That is Pub/Sub. You **published** a message on a **channel**, and the server passed it to the one **subscriber** that was listening, which is why `publish` returned 1. Change the text in the `r.publish` cell, and run it again.
-
-The server is Valkey, an open-source fork of Redis. Every lesson runs on both, and says so where they differ.
-
 ## A console
 
 This is a terminal on one connection to the same server. Click its bottom line, type `PUBLISH shop:news "Olá!"` and press Enter. Then tick **Bytes** to see what went over the wire. "RESP2" in its title is the version of the protocol that it speaks.
@@ -79,7 +82,7 @@ Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.so
 | When you | Then |
 |---|---|
 | meet a **Predict** box | Decide on an answer before you run the next cell. A wrong guess is what makes it stick. |
-| meet a folded cell | Run it like any other. It asserts what you have just read, and prints nothing if that is true. Click it to look inside. |
+| meet a folded cell | It prints nothing if your server did what the lesson says. Click it to look inside. |
 | come back another day | Your code and your passes are saved. The server is not: it lives as long as the notebook's Python process, its **kernel**. Click where you stopped, and choose **Run ▸ Run All Above Selected Cell**. |
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
 | have a cell that will not stop | Press ■ in the toolbar. The server survives. |

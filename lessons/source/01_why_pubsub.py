@@ -148,9 +148,7 @@ A random UUID is unique without any two services having to agree on a counter. T
 
 # %% [markdown]
 """
-## Going further
-
-### The dashboard was restarting
+## The dashboard was restarting
 
 The dashboard follows the shop's sales. It starts a moment late, and later it is away for as long as a deployment takes. This time the subscriber is a console, so that we can make it leave. `receive()` waits for its next message, whose `.value` is the list `[b"message", channel, payload]`.
 """
@@ -201,9 +199,11 @@ The only key is the list from the first cell. A channel is not a key and stores 
 
 Polling had one virtue, then. The list was still there when the poller came back.
 
+## Going further
+
 ### What can a publisher do by itself?
 
-It has one clue: `PUBLISH` returned 0 for each sale that nobody heard. So it could try again.
+A publisher has one clue: `PUBLISH` returned 0 for each sale that nobody heard. So it could try again.
 
 ### Exercise 2: `publish_until_heard`
 
@@ -261,7 +261,7 @@ assert b"order 1003" not in [message.data for message in warehouse.messages]
 
 A better idea is to use both: push for speed, and a short list for whoever comes late. That takes several commands, and a publisher can crash between any two of them, leaving a message that was stored and never announced.
 
-A **transaction** closes that gap. The server queues everything between `MULTI` and `EXEC`, then runs it as one step; if `EXEC` never comes, it runs nothing. In redis-py, a pipeline is a transaction by default. It sends nothing until `execute()`, which returns each command's reply.
+A **transaction** prevents that. The server queues everything between `MULTI` and `EXEC`, then runs it as one step; if `EXEC` never comes, it runs nothing. In redis-py, a pipeline is a transaction by default. It sends nothing until `execute()`, which returns each command's reply.
 """
 
 # %%

@@ -91,7 +91,7 @@ broker = engine.containers.run(
 
 # %% [markdown]
 """
-`run` returns when the container has started, which is before the server listens. `exec` runs a second program inside the container, so we can ask from there.
+`run` returns when the container has started, which is before the server listens. `exec` runs a second program inside the container, so we can ask from there. Once it answers, we try to write a file.
 
 ```sh
 docker exec pubsub-server redis-cli PING
@@ -117,7 +117,7 @@ assert broker.exec_run("touch /scribble").exit_code != 0
 """
 ## Two clients
 
-By hand, this takes two terminals, one for each line. Here the subscriber's output is a stream, which ends when we have the server hang up on it.
+By hand, this takes two terminals, one for each line. Here we collect the subscriber's output, which ends when we have the server hang up on it.
 
 ```sh
 docker exec -it pubsub-server redis-cli SUBSCRIBE shop:news
@@ -413,8 +413,6 @@ networks:
 
 After `docker compose up`, run `docker compose exec pubsub-server redis-cli` in two terminals. Type `SUBSCRIBE shop:news` in one and `PUBLISH shop:news hello` in the other.
 
-If you typed this lesson's commands by hand, tidy up with `docker rm --force pubsub-server dashboard`, then `docker network prune --filter label=owner=your-name`.
-
 The lab can do it in one line too: a read-only container with a password, published on loopback, and ready when the call returns. These consoles talk to it. Publish something.
 """
 
@@ -426,6 +424,13 @@ lab.show.side_by_side(listener, speaker)
 
 # %% [markdown]
 """
+If you typed this lesson's commands by hand, tidy up by their label.
+
+```sh
+docker rm --force $(docker ps --all --quiet --filter label=owner=your-name)
+docker network prune --filter label=owner=your-name
+```
+
 ## Recap
 
 - Containers on one network find each other by name, and need no published port.

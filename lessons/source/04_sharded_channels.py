@@ -325,7 +325,7 @@ This time the connection broke, so reads raised `ConnectionError` and redis-py f
 
 ### Exercise 3: `follow`
 
-Write a subscriber that survives resharding; leave failovers aside. `rc` is a `RedisCluster`, `channels` a list of `str`, and `stop` a `threading.Event`. One `ssubscribe` call may name channels in any slots. *About twenty lines.*
+Write a subscriber that survives resharding; leave failovers aside. `rc` is a `RedisCluster`, `channels` a list of `str`, and `stop` a `threading.Event`. redis-py sorts the channels of an `ssubscribe` call by slot, so one call may name them all. *About twenty lines.*
 
 - Until `stop.is_set()`, call `on_message(channel, payload)` for each sharded message, with the channel as a `str` and the payload as bytes. Read with a short timeout, so that you notice `stop`.
 - Whenever the server ends a subscription, subscribe again. Once every channel is **confirmed** again, call `on_gap()`.

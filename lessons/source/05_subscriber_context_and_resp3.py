@@ -202,9 +202,9 @@ The real command line does the same. In a terminal in the course's folder, `pyth
 
 ## Going further
 
-### Sorting the stream
+### Sorting the frames
 
-A RESP3 client reads one stream, and must hand replies to its callers and messages to its listeners. Here are three frames that it might meet. Each has `.raw`, its bytes, and `.value`, the same as plain Python.
+A RESP3 client reads replies and pushes mixed together, and must hand replies to its callers and messages to its listeners. Here are three frames that it might meet. Each has `.raw`, its bytes, and `.value`, the same as plain Python.
 """
 
 # %%

@@ -61,7 +61,7 @@ A publisher never waits for a subscriber. What a subscriber has not read piles u
 # %%
 limits = r.config_get("client-output-buffer-limit")  # CONFIG GET client-output-buffer-limit
 print("pubsub" + limits["client-output-buffer-limit"].partition("pubsub")[2])
-print(r.info("stats")["client_output_buffer_limit_disconnections"])  # INFO stats
+print("Dropped:", r.info("stats")["client_output_buffer_limit_disconnections"])  # INFO stats
 
 line = next(line for line in server.logs().splitlines() if "output buffer limits" in line)
 print("Client id=...", line[line.index("scheduled") :])
@@ -70,7 +70,7 @@ print("Client id=...", line[line.index("scheduled") :])
 """
 The three numbers are a **hard limit** of 32 MiB, at which the client is dropped at once, and a **soft limit** of 8 MiB, at which it is dropped if it stays there for 60 seconds. Before you rely on them at work, read "Is the limit always enforced?" below.
 
-The next bucket is smaller, so that you can watch it fill: 8 MiB hard, and 2 MiB for 3 seconds. The speeds are in MB a second. `omem` is the server's name for the buffer's size. Press **Run again** and move the sliders. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
+The next bucket is smaller, so that you can watch it fill: 8 MiB hard, and 2 MiB for 3 seconds. The speeds are in MiB a second. `omem` is the server's name for the buffer's size. Press **Run again** and move the sliders. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
 """
 
 # %% tags=["varying"]
@@ -313,7 +313,7 @@ assert len(inbox) == 50
 
 # %% [markdown]
 """
-All three stay connected, but only the first has finished the work. The queue has no workers here, so it holds the newest 50 photos and has dropped the rest: it lets you choose what to lose, and count it. The reader of references is as far behind as the slow handler, but its backlog is a thousand times smaller and can wait for it, and the photo is held once for all subscribers. For really large things, store them outside the server and publish a URL.
+All three remedies stay connected, but only the fast handler has finished the work. The queue has no workers here, so it holds the newest 50 photos and has dropped the rest: it lets you choose what to lose, and count it. The reader of references is as far behind as the slow handler, but its backlog is a thousand times smaller and can wait for it, and the photo is held once for all subscribers. For really large things, store them outside the server and publish a URL.
 
 ### Exercise 2: `publish_by_reference`
 

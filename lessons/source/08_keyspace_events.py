@@ -44,6 +44,11 @@ None. `A` chooses which events, but not where they go. You also need `K`, or `E`
 # %% tags=["claim"]
 assert feed.received == 0
 
+# %% [markdown]
+"""
+Try again, with all three flags.
+"""
+
 # %%
 feed = lab.watch(server, patterns="*", name="feed")
 r.config_set("notify-keyspace-events", "KEA")

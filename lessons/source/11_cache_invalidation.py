@@ -212,6 +212,9 @@ Write a cache that stays **coherent**, in step with the database, through a disc
 """
 
 # %% tags=["stub"]
+import threading
+
+import redis
 
 
 class CoherentCache:

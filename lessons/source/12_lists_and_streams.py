@@ -41,7 +41,7 @@ assert got["accounts"][:2] == ([], None) and got["accounts"][2] == got["warehous
 
 # %% [markdown]
 """
-Each stream **entry** has some fields, and an id, which the server makes from the time if you give `*` in its place. Neither tool needs polling: `BRPOP` waits some seconds for a list's next item, and `XREAD BLOCK` some milliseconds for the entries after a given id. Here a reader waits in a thread, and we time 200 deliveries each way.
+Each stream **entry** has some fields, and an id, which the server makes from the time if you give `*` in its place. Neither tool needs polling: `BRPOP` waits some seconds for a list's next item, and `XREAD BLOCK` some milliseconds for the entries after a given id. Here a reader waits in a thread, and we time 200 deliveries by each of the three.
 """
 
 # %% [markdown] tags=["predict"]
@@ -318,7 +318,7 @@ def survive(reader, dies):
 
 # %% [markdown] tags=["predict"]
 """
-If it dies before the work, how many orders does each way lose? And which way does one twice, if it dies after?
+If it dies before the work, how many orders does each of the three lose? If it dies after, which of them handles an order twice?
 """
 
 

@@ -170,7 +170,7 @@ assert len(users) < 20 and rooms == 20_000
 
 # %% [markdown]
 """
-Here is the simplest such worker. It hears every room, by a pattern.
+Here is the simplest worker with one subscribed connection. It hears every room, by a pattern.
 """
 
 
