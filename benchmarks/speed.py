@@ -264,19 +264,26 @@ def checks() -> None:
     report("A passing check", figures, "under 1 s; 8 s", median < 1 and times[slowest] < 8)
 
 
-@row
-def memory() -> None:
+def memory_after_run_all(cells: list[dict[str, Any]]) -> tuple[float, float]:
+    """The kernel and all that it started, in MB: with shared pages counted once, and in each."""
     client: Any
     with run_kernel(stderr=subprocess.DEVNULL) as client:
-        for cell in outline.cells(settings.LESSONS, "03_subscribe_and_publish"):
+        for cell in cells:
             if cell["cell_type"] == "code":
                 assert client.execute(outline.text(cell), reply=True)["content"]["status"] == "ok"
-        sizes = [each.memory_full_info() for each in psutil.Process().children(recursive=True)]
-    shared_once, summed = (
-        sum(getattr(size, kind) for size in sizes) / 1e6 for kind in ("pss", "rss")
-    )
-    figures = f"{shared_once:.0f} MB PSS ({summed:.0f} MB if shared pages count in each process)"
-    report("Lesson 03 after Run All, with its servers", figures, "under 150 MB", shared_once < 150)
+        family = psutil.Process().children(recursive=True)
+        sizes = [each.memory_full_info() for each in family]
+    eventually(lambda: not any(each.is_running() for each in family))
+    return sum(size.pss for size in sizes) / 1e6, sum(size.rss for size in sizes) / 1e6
+
+
+@row
+def memory() -> None:
+    for lesson in outline.lessons():
+        if not outline.needs_docker(cells := outline.cells(settings.LESSONS, lesson)):
+            pss, rss = memory_after_run_all(cells)
+            figures = f"{pss:.0f} MB PSS, {rss:.0f} MB summed RSS"
+            report(f"Lesson {lesson[:2]} after Run All", figures, "under 150 MB", pss < 150)
 
 
 @row
