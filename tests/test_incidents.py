@@ -2,6 +2,7 @@
 
 import re
 import time
+from collections import Counter
 
 import psutil
 import pytest
@@ -10,6 +11,7 @@ from support import alive
 import lab
 from lab.grading import progress
 from lab.outages.outage import SCENARIOS
+from lab.outages.service import Service
 from lab.outages.shop import Cast, healthy_files
 
 READ = r"            message = pubsub\.get_\w+\(timeout=0\.5\)\n"
@@ -194,3 +196,16 @@ def test_the_flood_stops_at_its_cap_even_with_no_memory_limit():
         client.config_set("maxmemory", 0)
         time.sleep(3)
         assert 40e6 < client.info("memory")["used_memory"] < 65e6
+
+
+def test_lines_that_a_services_threads_print_at_once_stay_whole(tmp_path):
+    (tmp_path / "names.py").write_text("KIND = 'basket'")
+    (file := tmp_path / "warehouse.py").write_text(
+        "from concurrent.futures import ThreadPoolExecutor\n"
+        "from names import KIND\n"
+        "ThreadPoolExecutor(3).map(lambda n: print('done', KIND, n), range(3000))\n"
+    )
+    (service := Service(file, {})).start()
+    lab.wait_until(lambda: not service.running)
+    service.stop()
+    assert service.done("basket") == Counter(map(str, range(3000)))

@@ -11,6 +11,16 @@ import psutil
 
 from lab.servers.supervised import Supervised
 
+# Runs a file as `python FILE` does, but writes its output a line at a time. With `python -u`, each
+# argument of a `print` is written by itself, and the lines of several threads run into each other.
+_RUN = """
+import pathlib, sys
+sys.stdout.reconfigure(line_buffering=True, write_through=False)
+file = pathlib.Path(sys.argv[1])
+sys.path[0] = str(file.parent)
+exec(compile(file.read_bytes(), file, "exec"), {"__name__": "__main__", "__file__": str(file)})
+"""
+
 
 class Service:
     """Its standard input brings the website's requests, and its "done" lines are its results."""
@@ -26,11 +36,11 @@ class Service:
         self.stop()
         process = Supervised()
         os.mkfifo(requests := process.folder / "requests")
-        script = 'exec "$0" -u "$1" <requests'
+        script = 'exec "$0" -c "$1" "$2" <requests'
         with self._lock:
             self._requests = os.open(requests, os.O_RDWR | os.O_NONBLOCK)
             process.start(
-                ["/bin/sh", "-c", script, sys.executable, self.file], env=self.environment
+                ["/bin/sh", "-c", script, sys.executable, _RUN, self.file], env=self.environment
             )
             self._process = process
         process.wait_until_spawned()
