@@ -1,5 +1,10 @@
 from answers import Right, Wrong
 
+ONLY_INVALIDATIONS_SPOIL_LOADS = (
+    *("self._tickets.clear()", "pass"),
+    *("self._tickets.pop(key, None)", "self._tickets.clear()"),
+)
+
 ANSWERS = {
     "change_price": [
         Right("""
@@ -67,18 +72,12 @@ ANSWERS = {
         Wrong(
             "stored an old load",
             "disconnect during",
-            "self._tickets.clear()",
-            "pass",
-            "self._tickets.pop(key, None)",
-            "self._tickets.clear()",
+            *ONLY_INVALIDATIONS_SPOIL_LOADS,
         ),
         Wrong(  # the same, in a listener that lags behind the check's own messages
             "stored an old load",
             "disconnect during",
-            "self._tickets.clear()",
-            "pass",
-            "self._tickets.pop(key, None)",
-            "self._tickets.clear()",
+            *ONLY_INVALIDATIONS_SPOIL_LOADS,
             "self._forget(key.",
             "time.sleep(0.01); self._forget(key.",
         ),
