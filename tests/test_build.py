@@ -65,6 +65,8 @@ def test_a_lesson_has_the_parts_and_links_that_it_should(lesson):
     cells = outline.cells(settings.LESSONS, lesson)
     tags = [tag for cell in cells for tag in cell["metadata"].get("tags", ())]
     assert not any(cell.get("outputs") for cell in cells) and "solution" not in tags
+    code = "\n".join(outline.text(cell) for cell in cells if cell["cell_type"] == "code")
+    assert not re.search(r"^\s*assert |lab\.claim", code, re.MULTILINE)
     assert "widget-view" not in json.dumps(outline.cells(settings.SOLUTIONS, lesson))
     if 1 <= int(lesson[:2]) <= 13:
         assert tags.count("answer") > tags.count("predict") >= 2 and tags.count("stub") >= 3

@@ -55,6 +55,8 @@ def _cells(lesson: str, written: list[NotebookNode], solved: bool) -> Iterator[N
     for cell in written:
         tags, text = _tags(cell), cell.source.strip()
         metadata: dict[str, Any] = {"tags": tags} if tags else {}
+        if "claim" in tags and not solved:
+            continue
         if "stub" in tags:
             exercise = _exercise_in(lesson, text)
         if {"stub", "solution", "why"} & set(tags):

@@ -1,0 +1,60 @@
+"""A real kernel, with the start-up that the course's JupyterLab gives it."""
+
+import contextlib
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+
+from jupyter_client.manager import KernelManager
+
+from lab.course import kernels, launch
+
+
+@dataclass
+class Result:
+    """What a cell showed: its output as plain text, and its error as the learner reads it."""
+
+    text: str = ""
+    error: str = ""
+
+
+class Kernel:
+    def __init__(self, manager, client):
+        self.manager, self.client = manager, client
+
+    def run(self, code, on_output=lambda: None):
+        result = Result()
+
+        def note(message):
+            content = message["content"]
+            if message["msg_type"] == "stream":
+                result.text += content["text"]
+                on_output()
+            elif message["msg_type"] in ("execute_result", "display_data"):
+                result.text += content["data"]["text/plain"] + "\n"
+            elif message["msg_type"] == "error":
+                result.error += re.sub(r"\x1b\[[\d;]*m", "", "\n".join(content["traceback"]))
+
+        self.client.execute_interactive(code, timeout=180, stop_on_error=False, output_hook=note)
+        return result
+
+    def must(self, code):
+        result = self.run(code)
+        assert not result.error, result.error
+        return result.text
+
+
+@contextlib.contextmanager
+def kernel(folder, **variables):
+    manager = KernelManager(config=kernels.on_unix_sockets())
+    environment = os.environ | launch.KERNEL_ENVIRONMENT | variables
+    manager.start_kernel(cwd=folder, env=environment, stderr=subprocess.DEVNULL)
+    client = manager.client()
+    try:
+        client.start_channels()
+        client.wait_for_ready(60)
+        yield Kernel(manager, client)
+    finally:
+        client.stop_channels()
+        manager.shutdown_kernel(now=True)
