@@ -25,7 +25,8 @@ services:
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
 
-  # Lesson 02's server. It publishes no port and its network has no way in, so it has no password.
+  # Lesson 02's server. It has no password, so never publish its port: only this machine and the
+  # containers of its internal network may reach it. Protected mode is off in the official images.
   pubsub-server:
     extends:
       file: compose/engines.yml

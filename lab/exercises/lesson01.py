@@ -141,7 +141,7 @@ def publish_until_heard(trial: Trial) -> str:
         if len(times) != (joins_at or attempts):
             trial.wrong(
                 "wrong number of attempts",
-                f"{joins_at or attempts} attempts to `PUBLISH`.",
+                f"Attempts to `PUBLISH`: {joins_at or attempts}.",
                 f"You sent {len(times)}.",
                 "Let `PUBLISH` itself tell you whether anyone heard, `attempts` times at most.",
             )

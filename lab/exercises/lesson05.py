@@ -255,7 +255,7 @@ def _judge_answer(trial: Trial, result: Any, question: str | None, timeout: floa
         trial.wrong(
             "subscriptions changed",
             "Afterwards the connection is subscribed to `shop:news` alone, as it was before.",
-            f"It holds {len(channels) + patterns} subscription(s), and `shop:news` is "
+            f"Its subscriptions number {len(channels) + patterns}, and `shop:news` is "
             f"{'' if b'shop:news' in channels else 'not '}among them.",
             "`UNSUBSCRIBE` from your reply channel, by name, however the call ends. Also, a "
             "`read_response` that times out hangs up, which `can_read` never does.",

@@ -90,7 +90,7 @@ def claim(trial: Trial) -> str:
 
 @exercises.add(
     "submit",
-    "A worker hears an id within a millisecond. What does it see in the table at that moment?",
+    "A worker can hear an id in a millisecond. What does it see in the table at that moment?",
     "Insert inside `with db.transaction():`, collecting the ids. The commit happens as that block "
     "ends, so publish after it.",
     '`db.execute("INSERT INTO jobs (body) VALUES (%s) RETURNING id", [Jsonb(body)]).fetchone()[0]` '
@@ -136,7 +136,7 @@ def submit(trial: Trial) -> str:
     relay.cut(for_good=True)
     trial.call(jobs.db, client, [{"order": 6}])
     if (count := jobs.value("SELECT count(*) FROM jobs") - 3) != 1:
-        trial.wrong("job lost", "It is stored.", f"{count} were.", "Commit before you publish.")
+        trial.wrong("job lost", "It is stored.", f"Stored: {count}.", "Commit before you publish.")
     return "Every id could be claimed, a bad batch left no trace, and a dead broker cost no job."
 
 

@@ -17,12 +17,16 @@ LIMITS = {"client-output-buffer-limit": f"pubsub {HARD} {SOFT} {SOFT_SECONDS}"}
 
 _PAYLOAD = b"x" * 8192
 _TICK = 0.02
+_OVERHEAD = 64 * 1024  # the most that framing and a part-filled block add to one tick's payloads
 
 
 class Bucket:
     """Speeds are in MiB a second, and may change during a run. The server must have `LIMITS`."""
 
     def __init__(self, server: Server, publish: float, read: float) -> None:
+        for name, speed in ("publish", publish), ("read", read):
+            if not (isinstance(speed, int | float) and 0 <= speed <= FASTEST):
+                raise LabError(f"{name}= is from 0 to {FASTEST:g} MiB a second, not {speed!r}.")
         self.server, self.publish, self.read = server, publish, read
         self.samples: list[tuple[float, int]] = []
         self.outcome = ""
@@ -52,7 +56,7 @@ class Bucket:
         while (now := time.monotonic()) - began < LONGEST:
             # A pause of this process is not made up for in one gush.
             elapsed, last = min(now - last, 5 * _TICK), now
-            to_send += min(max(self.publish, 0), FASTEST) * MB * elapsed
+            to_send += self.publish * MB * elapsed
             count, to_send = divmod(to_send, len(_PAYLOAD))
             shop.send(encode("PUBLISH", "bucket", _PAYLOAD) * int(count))
             for _ in range(int(count)):
@@ -60,7 +64,8 @@ class Bucket:
             listed = re.search(rb" omem=(\d+)", shop.call("CLIENT", "LIST", "TYPE", "pubsub").value)
             if not listed:
                 self.dropped = True
-                return f"The server dropped the subscriber after {now - began:.1f} s."
+                limit = self._limit_reached(int(count) * len(_PAYLOAD))
+                return f"The {limit} limit dropped the subscriber after {now - began:.1f} s."
             to_read += self.read * MB * elapsed
             try:
                 while to_read > 0:
@@ -71,3 +76,8 @@ class Bucket:
             self.changed.set()
             time.sleep(_TICK)
         return f"The subscriber lasted the whole {LONGEST:g} s."
+
+    def _limit_reached(self, just_published: int) -> str:
+        """The server does not say which limit it enforced, but the last sample does."""
+        waiting = self.samples[-1][1] if self.samples else 0
+        return "hard" if waiting + just_published + _OVERHEAD >= HARD else "soft"

@@ -11,9 +11,10 @@ from dataclasses import dataclass
 from lab.probes.link import Link
 from lab.servers.server import Server
 
-# When each order is placed, in seconds from the start, with a lull in the middle. They fall evenly
-# between the ticks of a 100 ms or a 500 ms poller, as many random orders would.
-_MOMENTS = (0.042, 0.208, 0.375, 1.125, 1.292, 1.458)
+# When each order is placed, in seconds from the start, after a lull. Many random orders would fall
+# evenly between a poller's ticks. Six do so only if chosen: these are three pairs, mirrored about
+# 1 s, so for any interval that divides a second, the two waits of a pair add up to one interval.
+_MOMENTS = (0.573, 0.733, 0.867, 1.133, 1.267, 1.427)
 
 
 @dataclass(frozen=True)

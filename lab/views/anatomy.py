@@ -4,6 +4,7 @@ import html
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from lab.errors import LabError
 from lab.probes.console import Reply
 from lab.resp.frames import Frame
 from lab.resp.printed import escaped
@@ -16,6 +17,8 @@ _SCALARS = {"+": "simple string", "-": "error", ":": "integer", ",": "double", "
 
 class Anatomy(View):
     def __init__(self, replies: Mapping[str, Reply]) -> None:
+        if not replies or not all(isinstance(reply, Reply) for reply in replies.values()):
+            raise LabError('frames() takes replies, as in frames(pong=console.send("PING")).')
         self._lines = {
             name: [line for frame in reply.frames for line in _lines(frame)] or [("", reply.note)]
             for name, reply in replies.items()
@@ -23,7 +26,7 @@ class Anatomy(View):
 
     def __repr__(self) -> str:
         return "\n\n".join(
-            "\n".join([name, *(f"  {data:24}{meaning}" for data, meaning in lines)])
+            "\n".join([name, *(f"  {data:23} {meaning}" for data, meaning in lines)])
             for name, lines in self._lines.items()
         )
 
@@ -32,7 +35,7 @@ class Anatomy(View):
         for name, ((head, kind), *rest) in self._lines.items():
             first = f'<b style="border:2px solid {BLUE};padding:0 3px">{code(head[:1])}</b>'
             rows = [(first + code(head[1:]), f"<b>{html.escape(kind)}</b>")]
-            rows += [(code(data), meaning) for data, meaning in rest]
+            rows += [(code(data), html.escape(meaning)) for data, meaning in rest]
             colour = BLUE if head.startswith(">") else GREY
             cards.append(card(name, table(("Bytes", "Meaning"), rows), colour))
         return {"text/html": columns(cards)}

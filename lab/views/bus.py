@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from typing import Any
 
+from lab.errors import LabError
 from lab.probes import bus
 from lab.servers.cluster import SLOTS, Cluster
 from lab.views.base import Html
-from lab.views.markup import AMBER, BLUE, GREEN, GREY, card, code, table
+from lab.views.markup import AMBER, BLUE, GREEN, GREY, card, code, counted, table
 from lab.views.picture import Picture, box, new_figure, tidy
 
 _COLOURS = {"PUBLISH": AMBER, "SPUBLISH": GREEN}
@@ -16,9 +17,15 @@ class BusPicture(Picture):
     """`copies` holds the bus messages that one PUBLISH, and one SPUBLISH, caused."""
 
     def __init__(self, cluster: Cluster, channel: str) -> None:
+        if not isinstance(cluster, Cluster) or not isinstance(channel, str):
+            raise LabError("bus() takes what lab.cluster() gave, and one channel's name as a str.")
+        owner, primaries = cluster.owner(channel), cluster.primaries
+        if down := [node.name for node in cluster.nodes if not node.running]:
+            raise LabError(
+                f"Node {down[0]} is down, so start the cluster again to measure its bus."
+            )
         self.nodes = len(cluster.nodes)
         self.copies: dict[str, float] = {}
-        owner = cluster.owner(channel)
         shards = sorted(
             {node.name[0] for node in cluster.nodes}, key=lambda s: (s != owner.name[0], s)
         )
@@ -26,9 +33,10 @@ class BusPicture(Picture):
             node.name: (shards.index(node.name[0]), -int(node.name[1:] or 0))
             for node in cluster.nodes
         }
-        depth = self.nodes // len(shards)
-        figure = new_figure(1.0 + 1.0 * depth)
-        for axes, command in zip(figure.subplots(1, 2), _COLOURS, strict=True):
+        self.shard_size = depth = self.nodes // len(shards)
+        rows, columns = (1, 2) if len(shards) <= 4 else (2, 1)
+        figure, size = new_figure(rows * (1.0 + depth)), min(8, 64 / len(shards))
+        for axes, command in zip(figure.subplots(rows, columns), _COLOURS, strict=True):
             received, colour = bus.traffic(cluster, command, channel), _COLOURS[command]
             self.copies[command] = received.total() / bus.MESSAGES
             for node in cluster.nodes:
@@ -44,12 +52,12 @@ class BusPicture(Picture):
                     }
                     arrow["connectionstyle"] = f"arc3,rad={bend}"
                     axes.annotate("", (x, y), places[owner.name], arrowprops=arrow, zorder=1)
-                role = "replica" if y else "primary"
+                role = "primary" if node in primaries else "replica"
                 count = (
                     f"{bus.MESSAGES} published" if node is owner else f"{received[node.name]} in"
                 )
                 edge = BLUE if node is owner else colour if received[node.name] else GREY
-                box(axes, x, y, f"{node.name} {role}\n{count}", edge, fontsize=8)
+                box(axes, x, y, f"{node.name} {role}\n{count}", edge, fontsize=size)
             axes.set(xlim=(-0.5, len(shards) - 0.5), ylim=(0.7 - depth, 0.7))
             tidy(axes, f"{command}: {self.copies[command]:g} on the bus for each message")
             axes.axis("off")
@@ -59,7 +67,14 @@ class BusPicture(Picture):
 
 def growth(measured: Sequence[BusPicture], nodes: int) -> Picture:
     """Two measurements, and the straight line through them."""
-    small, large = measured
+    if not all(isinstance(each, BusPicture) for each in measured):
+        raise LabError("bus_growth() takes two results of lab.show.bus().")
+    small, large = sorted(measured, key=lambda each: each.nodes)
+    if small.nodes == large.nodes or small.shard_size != large.shard_size:
+        raise LabError("A line needs two clusters with different primaries= and equal replicas=.")
+    fewest, most = 3 * large.shard_size, SLOTS * large.shard_size
+    if not (isinstance(nodes, int) and fewest <= nodes <= most):
+        raise LabError(f"A cluster like these has from {fewest} to {most:,} nodes, not {nodes!r}.")
     figure = new_figure(2.8)
     axes, ends = figure.subplots(), []
     for command, colour in _COLOURS.items():
@@ -71,13 +86,16 @@ def growth(measured: Sequence[BusPicture], nodes: int) -> Picture:
     axes.plot([], [], "o-", color=GREY, label="measured")
     axes.plot([], [], ":", color=GREY, label="extended, not measured")
     axes.legend(frameon=False, fontsize=8)
-    axes.set_xlim(0, nodes * 1.18)
-    tidy(axes, "Bus messages for each publish", "nodes, with one replica for each primary")
+    axes.set_xlim(0, max(nodes, large.nodes) * 1.18)
+    replicas = counted(large.shard_size - 1, "replica")
+    tidy(axes, "Bus messages for each publish", f"nodes, with {replicas} for each primary")
     return Picture(figure, f"Extended to {nodes} nodes: PUBLISH {ends[0]:g}, SPUBLISH {ends[1]:g}.")
 
 
 def slots(cluster: Cluster, names: Sequence[str]) -> Html:
     """Each name's slot and primary, as the cluster reports them."""
+    if not isinstance(cluster, Cluster):
+        raise LabError(f"slots() takes what lab.cluster() gave, not {type(cluster).__name__}.")
     rows: list[Any] = []
     for name in names:
         owner = cluster.owner(name)

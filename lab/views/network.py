@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from lab.errors import LabError
 from lab.views.markup import BLUE, GREEN, GREY, counted
 from lab.views.picture import Picture, box, new_figure
 
@@ -21,16 +22,21 @@ def show_ways_round_docker() -> None:
 
 
 def networks(client: Any, label: str) -> Picture:
+    if not hasattr(client, "networks") or not isinstance(label, str):
+        raise LabError("networks() takes the engine from lab.docker(), and a label as a str.")
     found = sorted(
         client.networks.list(filters={"label": label}, greedy=True), key=lambda n: n.name
     )
-    figure = new_figure(0.2 + 1.5 * max(1, len(found)))
+    if not found:
+        raise LabError(f"No network has the label {label!r}, so run the cell that creates one.")
+    figure = new_figure(0.2 + 1.5 * len(found))
     axes, captions = figure.subplots(), []
     for row, network in enumerate(found):
-        pool, y = network.attrs["IPAM"]["Config"][0], -row
+        pool, y = (network.attrs["IPAM"]["Config"] or [{}])[0], -row
         members = sorted(network.attrs["Containers"].values(), key=lambda each: each["Name"])
         axes.plot((0.1, 1), (y, y), color=GREY, lw=4, solid_capstyle="round")
-        axes.text(0.24, y + 0.1, f"{network.name}   {pool['Subnet']}", fontweight="bold", size=10)
+        title = f"{network.name}   {pool.get('Subnet', '')}"
+        axes.text(0.24, y + 0.1, title, fontweight="bold", size=10, parse_math=False)
         gateway = "no way out" if network.attrs["Internal"] else pool.get("Gateway", "")
         box(axes, 0.1, y, f"this machine\n{gateway}", GREEN)
         for index, member in enumerate(members):
@@ -38,6 +44,6 @@ def networks(client: Any, label: str) -> Picture:
             axes.plot((x, x), (y, y - 0.35), color=GREY, lw=1.2)
             box(axes, x, y - 0.4, f"{member['Name']}\n{member['IPv4Address'].split('/')[0]}", BLUE)
         captions.append(f"{network.name} holds {counted(len(members), 'container')}.")
-    axes.set(xlim=(0, 1.02), ylim=(0.3 - max(1, len(found)), 0.3))
+    axes.set(xlim=(0, 1.02), ylim=(0.3 - len(found), 0.3))
     axes.axis("off")
     return Picture(figure, " ".join(captions))

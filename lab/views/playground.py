@@ -1,7 +1,7 @@
 """Try a pattern against channel names. A real server does the matching."""
 
 import html
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lab.errors import LabError
@@ -14,8 +14,11 @@ from lab.views.markup import AMBER, GREEN, card, code, table
 
 class PatternPlayground(LiveView):
     def __init__(self, server: Server, pattern: str, channels: Sequence[str]) -> None:
+        names = list(channels) if isinstance(channels, Iterable) else [channels]
+        if isinstance(channels, str) or not all(isinstance(e, str) for e in (pattern, *names)):
+            raise LabError('Give a str and a list of them, such as "a:*" and ["a:1", "b:1"].')
         self._server = server
-        self.pattern, self.channels = pattern, list(channels)
+        self.pattern, self.channels = pattern, names
 
     def heard(self, pattern: str, channels: Sequence[str]) -> list[str]:
         """The channels on which a message reaches a subscriber to the pattern."""

@@ -7,9 +7,10 @@ from lab.errors import LabError
 from lab.probes.polling import Measurement, race
 from lab.servers.server import Server
 from lab.views.base import LiveView
-from lab.views.markup import AMBER, GREEN
+from lab.views.markup import AMBER, GREEN, counted
 from lab.views.picture import Picture, new_figure, tidy
 
+INTERVALS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _FIRST_INTERVALS = (0.01, 0.1, 0.5)
 
 
@@ -17,13 +18,16 @@ class PollingRace(LiveView):
     """`push` is the subscriber's measurement, and `polls` the pollers', quickest first."""
 
     def __init__(self, server: Server) -> None:
+        if not isinstance(server, Server):
+            raise LabError(f"polling() takes what lab.server() gave, not {type(server).__name__}.")
         self._server = server
-        self.push, *self.polls = race(server, _FIRST_INTERVALS)
-        self._picture = self._draw()
+        self._intervals = set(_FIRST_INTERVALS)
+        self._measure()
 
     def __repr__(self) -> str:
         return "\n".join(
-            f"{_label(each):>13}: {each.delay * 1000:6.1f} ms late, {each.wasted:3} wasted requests"
+            f"{_label(each):>13}: {each.delay * 1000:6.1f} ms late, "
+            + counted(each.wasted, "wasted request")
             for each in (*self.polls, self.push)
         )
 
@@ -34,7 +38,7 @@ class PollingRace(LiveView):
         import ipywidgets
 
         slider = ipywidgets.SelectionSlider(
-            options=[(f"{ms} ms", ms / 1000) for ms in (2, 5, 10, 20, 50, 100, 200, 500, 1000)],
+            options=[(f"{interval * 1000:g} ms", interval) for interval in INTERVALS],
             value=0.1,
             description="Ask every",
             continuous_update=False,
@@ -43,18 +47,21 @@ class PollingRace(LiveView):
 
         def measure(change: Any) -> None:
             status.value = "Measuring…"
+            self._intervals.add(change.new)
             try:
-                self.push, poll = race(self._server, [change.new])
+                self._measure()
             except (LabError, OSError) as error:
                 status.value = html.escape(str(error))
                 return
-            others = [each for each in self.polls if each.interval != poll.interval]
-            self.polls = sorted([*others, poll], key=lambda each: each.interval or 0)
-            self._picture = self._draw()
             image.value, status.value = self._picture.png, ""
 
         slider.observe(measure, "value")
         return ipywidgets.VBox([ipywidgets.HBox([slider, status]), image])
+
+    def _measure(self) -> None:
+        """Every bar comes from one race, so that all of them met the same load."""
+        self.push, *self.polls = race(self._server, sorted(self._intervals))
+        self._picture = self._draw()
 
     def _draw(self) -> Picture:
         runs = [*self.polls, self.push]
