@@ -42,7 +42,7 @@ class BusPicture(Picture):
             for node in cluster.nodes:
                 x, y = places[node.name]
                 if received[node.name]:
-                    bend = -0.4 if y == 0 and x > 1 else 0
+                    bend = -0.8 / (len(shards) - 1) / rows if y == 0 and x > 1 else 0
                     arrow = {
                         "arrowstyle": "-|>",
                         "color": colour,

@@ -78,8 +78,8 @@ mailer = lab.watch(server, "orders:paid", name="mailer")
 copies = r.publish("orders:paid", "order 1002")  # PUBLISH orders:paid "order 1002"
 print("PUBLISH returned", copies)
 
-warehouse.wait_for(1)
-mailer.wait_for(1)
+warehouse.catch_up()  # wait for whatever is on its way
+mailer.catch_up()
 lab.show.side_by_side(warehouse, mailer)
 
 # %% [markdown] tags=["answer"]
@@ -99,14 +99,14 @@ Look at what the warehouse was given.
 """
 
 # %%
-message = warehouse.messages[0]
-message.channel, message.data
+for message in warehouse.messages:
+    print(message.channel, message.data)
 
 # %% [markdown]
 """
 A channel, and the bytes that were published: the **payload**. There is no sender, no time and no id. The publisher learned a number, and nothing about who was listening.
 
-That ignorance is what lets services come and go. It also means that whatever a subscriber needs to know must travel in the payload. The usual way is an **envelope**: a few standard fields around the event's own data, as JSON, which every language can read. For an id, use a random UUID, from `uuid.uuid4()`: a counter or a clock gives the same values in two processes.
+That ignorance is what lets services come and go. It also means that whatever a subscriber needs to know must travel in the payload. The usual way is an **envelope**: a few standard fields around the event's own data, as JSON, which every language can read. For an id, use a random UUID, from `uuid.uuid4()`: a counter or a clock can give the same values in two processes.
 
 ### Exercise 1: `publish_event`
 
@@ -187,15 +187,15 @@ Perhaps the server keeps them somewhere?
 """
 
 # %%
-r.keys("*"), r.type("sales")  # KEYS *, then TYPE sales
+r.keys("*sales*"), r.type("sales")  # KEYS *sales*, then TYPE sales
 
 # %% tags=["claim"]
 assert counts == [0, 1, 0, 0, 1] and seen == [b"sale 2", b"sale 5"]
-assert not r.exists("sales")
+assert r.keys("*sale*") == [] and r.type("orders") == b"list"
 
 # %% [markdown]
 """
-The only key is the list from the first cell. A channel is not a key and stores nothing: the server copies a message to the connections that are subscribed at that instant, and forgets it. This guarantee is called **at most once**. The server never sends a subscription the same message twice, and may not send it at all.
+No key has such a name. A channel is not a key and stores nothing: the server copies a message to the connections that are subscribed at that instant, and forgets it. This guarantee is called **at most once**. The server never sends a subscription the same message twice, and may not send it at all.
 
 Polling had one virtue, then. The list was still there when the poller came back.
 
@@ -242,8 +242,11 @@ The warehouse is down, and the mailer is up. Does retrying save the warehouse's 
 """
 
 # %%
-warehouse.close()
-heard_by = r.publish("orders:paid", "order 1003")
+up = lab.watch(server, "orders:placed", name="mailer, up")
+down = lab.watch(server, "orders:placed", name="warehouse, down")
+down.close()
+
+heard_by = r.publish("orders:placed", "order 1003")
 heard_by
 
 # %% [markdown] tags=["answer"]
@@ -252,8 +255,8 @@ No. The count is 1, so there is no retry, and the customer gets an e-mail about 
 """
 
 # %% tags=["claim"]
-assert heard_by == 1
-assert b"order 1003" not in [message.data for message in warehouse.messages]
+up.catch_up()
+assert (heard_by, up.received, down.received) == (1, 1, 0)
 
 # %% [markdown]
 """
@@ -261,7 +264,7 @@ assert b"order 1003" not in [message.data for message in warehouse.messages]
 
 A better idea is to use both: push for speed, and a short list for whoever comes late. That takes several commands, and a publisher can crash between any two of them, leaving a message that was stored and never announced.
 
-A **transaction** prevents that. The server queues everything between `MULTI` and `EXEC`, then runs it as one step; if `EXEC` never comes, it runs nothing. In redis-py, a pipeline is a transaction by default. It sends nothing until `execute()`, which returns each command's reply.
+A **transaction** prevents that. The server queues everything between `MULTI` and `EXEC`, then runs it as one step; if `EXEC` never comes, it runs nothing. It undoes nothing either: if one command fails as it runs, the others still take effect. In redis-py, a pipeline is a transaction by default. It sends nothing until `execute()`, which returns each command's reply.
 """
 
 # %%
@@ -272,6 +275,16 @@ pipe.rpush("letters", "a", "b", "c", "d")  # RPUSH letters a b c d
 pipe.ltrim("letters", -2, -1)  # LTRIM letters -2 -1, where -1 is the last item
 pipe.lrange("letters", 0, -1)  # LRANGE letters 0 -1
 pipe.execute()  # MULTI, the three commands, EXEC
+
+# %% tags=["claim"]
+unfinished = server.console(name="unfinished")
+for line in ("MULTI", "DEL letters"):
+    unfinished.send(line)
+unfinished.close()
+unsent = r.pipeline().delete("letters")
+assert unsent.transaction and r.lrange("letters", 0, -1) == [b"c", b"d"]
+failed, published = r.pipeline().incr("letters").publish("a", "b").execute(raise_on_error=False)
+assert "WRONGTYPE" in str(failed) and published == 0
 
 # %% [markdown]
 """
@@ -298,7 +311,7 @@ def publish_with_history(client, channel, payload, keep):
 
 # %% [markdown] tags=["why"]
 """
-`PUBLISH` may be part of a transaction like any other command, so the list and the channel always agree. Trimming on every write keeps the memory bounded. A latecomer should subscribe first and read the list second: a message may then reach it both ways, which the envelope's `id` reveals, but none falls between the two. If you need more than this, such as a position for each reader, you are rebuilding the **stream**, a log that the server can keep for you: see [lesson 12](12_lists_and_streams.ipynb).
+`PUBLISH` may be part of a transaction like any other command, so no crash of the publisher can come between the list and the channel. Trimming on every write keeps the memory bounded. A latecomer should subscribe first and read the list second: a message may then reach it both ways, which the envelope's `id` reveals, but none falls between the two. If you need more than this, such as a position for each reader, you are rebuilding the **stream**, a log that the server can keep for you: see [lesson 12](12_lists_and_streams.ipynb).
 """
 
 # %% [markdown]

@@ -21,7 +21,7 @@ The client puts a **label** on everything that it creates, and the lab removes w
 
 ## A network
 
-A **bridge network** is a virtual switch inside your machine. It has a **subnet**, the range of addresses for its containers, and a **gateway**, your machine's own address on it. A subnet that overlaps your office's or your VPN's would swallow traffic meant for them, so `plan` checked every route first. Docker calls these two settings IPAM. The **MTU** is the largest packet: 1400 bytes leaves room for a VPN's wrapping.
+A **bridge network** is a virtual switch inside your machine. It has a **subnet**, the range of addresses for its containers, and a **gateway**, your machine's own address on it (with Docker Desktop, that of its virtual machine). A subnet that overlaps your office's or your VPN's would swallow traffic meant for them, so `plan` checked every route first. Docker calls these two settings IPAM. The **MTU** is the largest packet: 1400 bytes leaves room for a VPN's wrapping.
 
 ```sh
 docker network create --label owner=your-name --subnet 172.28.101.0/24 --gateway 172.28.101.1 --opt com.docker.network.driver.mtu=1400 --opt com.docker.network.bridge.name=pubsub-br1 network_public
@@ -53,14 +53,14 @@ A container's name must be unique, so running a set-up twice fails. Tutorials cu
 
 # %%
 def remove_ours(name):
-    # docker rm --force $(docker ps --all --quiet --filter name=NAME --filter label=owner=your-name)
+    # docker rm -fv $(docker ps --all --quiet --filter 'name=^NAME$' --filter label=owner=your-name)
     for old in engine.containers.list(all=True, filters={"name": f"^{name}$", "label": plan.label}):
         old.remove(force=True, v=True)
 
 
 # %% [markdown]
 """
-Now the server. Pub/Sub stores nothing, so both kinds of **persistence**, snapshots and the append-only log, are off, and then the whole file system can be read-only. What follows the image's name goes to the server as its options. Cluster mode is off because this is one server. The image has `redis-cli` too, which reads its password from `REDISCLI_AUTH`.
+Now the server. Pub/Sub stores nothing, so both kinds of **persistence**, snapshots and the append-only log, are off, and then the file system can be read-only. That leaves out volumes, such as the `/data` that some images declare. What follows the image's name goes to the server as its options. Cluster mode is off because this is one server. The image has `redis-cli` too, which reads its password from `REDISCLI_AUTH`.
 
 ```sh
 docker run --detach --label owner=your-name --name pubsub-server --hostname pubsub-server --network network_public --ip 172.28.101.100 --read-only --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine --requirepass your-password --save "" --appendonly no --cluster-enabled no
@@ -127,16 +127,21 @@ docker exec pubsub-server redis-cli PUBLISH shop:news "Hello from a container"
 
 # %%
 subscriber = broker.exec_run("redis-cli SUBSCRIBE shop:news", stream=True, stderr=False)
-lab.wait_until(lambda: cli("PUBLISH shop:news 'Hello from a container'") != "0")
+printed = next(subscriber.output, b"")  # wait for its confirmation
+cli("PUBLISH shop:news 'Hello from a container'")
 
 cli("CLIENT KILL TYPE pubsub")
-print(b"".join(subscriber.output).decode())
+printed += b"".join(subscriber.output)
+print(printed.decode())
+
+# %% tags=["claim"]
+assert printed.endswith(b"message\nshop:news\nHello from a container\n")
 
 # %% [markdown]
 """
 ## Who can find it?
 
-The shop's services get containers of their own. The warehouse joins the broker's network. A stranger runs on the same machine, on another network. That one is **internal**, with no way out, which keeps its queries off your real network. Both know the password.
+The shop's services get containers of their own. The warehouse joins the broker's network. A stranger runs on the same machine, on another network. That one is **internal**, with no way out to your real network. (Before Engine 26, its DNS queries could still get out.) Both know the password.
 
 ```sh
 docker run --rm --network network_public --env REDISCLI_AUTH=your-password valkey/valkey:9.1-alpine redis-cli -h pubsub-server PING
@@ -173,6 +178,7 @@ One. Docker answers DNS queries on each network that you create, for that networ
 
 # %% tags=["claim"]
 assert reached == {"warehouse": True, "stranger": False}
+assert b"refused" in services["warehouse"].exec_run("redis-cli -h 127.0.0.1 PING").output
 
 # %% [markdown]
 """
@@ -235,34 +241,41 @@ docker logs dashboard
 ```
 """
 
+
+# %%
+def start_dashboard():
+    remove_ours(name := f"{plan.container}-dashboard")
+    cli("CLIENT KILL TYPE pubsub")
+    command = "redis-cli -h pubsub-server SUBSCRIBE sales"
+    dashboard = engine.containers.run(
+        plan.image, command, name=name, network=plan.network, environment=login, detach=True
+    )
+    lab.wait_until(lambda: b"subscribe" in dashboard.logs())
+    return dashboard
+
+
 # %% [markdown] tags=["predict"]
 """
 What does `PUBLISH` return while the dashboard is unplugged? How many of the five sales does it see?
 """
 
 # %%
-remove_ours(name := f"{plan.container}-dashboard")
-cli("CLIENT KILL TYPE pubsub")
-command = "redis-cli -h pubsub-server SUBSCRIBE sales"
-dashboard = engine.containers.run(
-    plan.image, command, name=name, network=plan.network, environment=login, detach=True
-)
-lab.wait_until(lambda: cli("PUBLISH sales sale-1") != "0")
+dashboard = start_dashboard()
+cli("PUBLISH sales sale-1")
 lab.wait_until(lambda: b"sale-1" in dashboard.logs())
 
 network.disconnect(dashboard)
 while_away = [cli(f"PUBLISH sales sale-{number}") for number in (2, 3, 4)]
 print("While it was unplugged, PUBLISH returned", while_away)
 
-# %%
 dashboard.stop(timeout=0)
 network.connect(dashboard)
 dashboard.start()
 lab.wait_until(lambda: dashboard.logs().count(b"subscribe") >= 2)
-
 cli("PUBLISH sales sale-5")
 lab.wait_until(lambda: b"sale-5" in dashboard.logs())
 seen = sorted({word for word in dashboard.logs().decode().split() if word.startswith("sale-")})
+remove_ours(dashboard.name)
 seen
 
 # %% [markdown] tags=["answer"]
@@ -289,6 +302,11 @@ stranger.stop(timeout=0)
 print("Before reload():", stranger.status)
 stranger.reload()
 print("After reload(): ", stranger.status)
+
+# %% tags=["claim"]
+assert stranger.status == "exited"
+refused = broker.exec_run("redis-cli NO-SUCH-COMMAND")
+assert refused.output.startswith(b"ERR") and refused.exit_code == 0
 
 # %% [markdown]
 """
@@ -328,7 +346,7 @@ def wait_until_ready(container, timeout):
 
 # %% [markdown] tags=["why"]
 """
-It asks the question that a client will ask. The status says only that a process exists, and a log may hold "Ready" from before a restart. It compares the answer, not the exit code, because a server that is still loading answers with an error. And a server that died of a typo fails in a moment, not after the whole timeout.
+It asks the question that a client will ask. The status says only that a process exists, and a log may hold "Ready" from before a restart. It compares the answer, not the exit code, because a server that is still loading answers with an error, and `redis-cli` then still exits with 0. And a server that died of a typo fails in a moment, not after the whole timeout.
 """
 
 # %% [markdown]
@@ -337,7 +355,7 @@ It asks the question that a client will ask. The status says only that a process
 
 | Option | What it does | Why not here |
 |---|---|---|
-| `gateway_mode_ipv4=nat-unprotected`, on a network | Opens even unpublished ports to anyone who can route to the container. | Members of the network reach the broker already. |
+| `gateway_mode_ipv4=nat-unprotected`, on a network (Engine 28 and later) | Opens even unpublished ports to anyone who can route to the container. | Members of the network reach the broker already. |
 | `--restart always` | Starts the container again after a crash, and after every reboot. | Right for production. A forgotten practice server would return for years. |
 | `--replica-read-only no` | Lets clients write keys on a replica, a server that copies another. | This is no replica, and `PUBLISH` works on a read-only one anyway. |
 
@@ -347,6 +365,13 @@ What a container was given is on record, in `docker inspect`.
 # %%
 host = broker.attrs["HostConfig"]
 {key: host[key] for key in ("PublishAllPorts", "ReadonlyRootfs", "Privileged")}
+
+# %% tags=["claim"]
+with lab.server(backend="process", name="primary") as primary:
+    following = {"replicaof": f"{primary.host} {primary.port}"}
+    with lab.server(backend="process", name="replica", config=following) as replica:
+        assert "READONLY" in str(replica.console().send("SET price 450"))
+        assert replica.console().send("PUBLISH shop:news hello").value == 0
 
 # %% [markdown]
 """
@@ -394,7 +419,9 @@ It lists the addresses that are safe, and treats every other as public. Searchin
 """
 ### The same, written down
 
-Once a set-up works, keep it in a file. This is the heart of the course's own `docker-compose.yml`. Its network is `internal` and no port is published, so it does without a password, and turns off the "protected mode" that would refuse other containers for the lack of one.
+Once a set-up works, keep it in a file. This is the heart of the course's own `docker-compose.yml`. Its network is `internal` and no port is published, so it does without a password.
+
+**Never publish the port of a server that has no password.** You may have read that "protected mode" makes such a server refuse other machines. The official images of both Valkey and Redis are built with it off, so the option below only says what is so already. Whoever can reach the port can read every order and delete every key.
 
 ```yaml
 services:
@@ -427,14 +454,14 @@ lab.show.side_by_side(listener, speaker)
 If you typed this lesson's commands by hand, tidy up by their label.
 
 ```sh
-docker rm --force $(docker ps --all --quiet --filter label=owner=your-name)
+docker rm --force --volumes $(docker ps --all --quiet --filter label=owner=your-name)
 docker network prune --filter label=owner=your-name
 ```
 
 ## Recap
 
 - Containers on one network find each other by name, and need no published port.
-- Publish on `127.0.0.1`, and keep a password as well.
+- Publish on `127.0.0.1`, and keep a password as well. The official images have no other guard.
 - A Pub/Sub server needs no disk, so run it read-only.
 - Wait for `PONG`, not for a status or a number of seconds.
 - A subscriber that drops off the network is still counted, and still loses messages.

@@ -20,6 +20,14 @@ warehouse.receive()  # wait until the message is there
 
 lab.show.side_by_side(warehouse, checkout)
 
+# %% tags=["claim"]
+trial = server.console(name="trial")
+assert [frame.value[-1] for frame in trial.send("SUBSCRIBE one two").frames] == [1, 2]
+assert trial.send("UNSUBSCRIBE two").value[-1] == 1
+assert server.client().publish("two", "to nobody") == 0
+assert trial.send("UNSUBSCRIBE").value[-1] == 0
+trial.close()
+
 # %% [markdown]
 """
 The warehouse got a **confirmation** for each channel, ending with the number of subscriptions that its connection now holds. Then a `message` arrived unasked, with the channel and the payload.
@@ -46,6 +54,10 @@ with r.pubsub() as pubsub:
 
     r.publish("orders:packed", "order 1001")  # PUBLISH orders:packed "order 1001"
     print(pubsub.get_message(timeout=5))
+
+# %% tags=["claim"]
+lab.wait_until(lambda: not r.pubsub_channels("orders:packed"))
+assert pubsub.connection is None
 
 # %% [markdown]
 """
@@ -96,7 +108,7 @@ def order_channel(environment, region, event):
 order_channel("staging", "EU", "failed")
 
 # %% [markdown]
-"""
+r"""
 ## Patterns
 
 The shop has grown, and its channels now name a region: `orders:eu:failed`, `orders:us:failed`. The pager slept last night because it had a list of regions, and a new one was not on it. `PSUBSCRIBE` takes a **pattern** instead, and hears every channel that matches, today's and tomorrow's.
@@ -106,6 +118,7 @@ The shop has grown, and its channels now name a region: `orders:eu:failed`, `ord
 | `*` | any run of bytes, even none, colons included |
 | `?` | exactly one byte, so `é` needs `??` |
 | `[ae]`, `[a-c]`, `[^a]` | one byte in the set, or not in it |
+| `\*`, `\?`, `\[`, `\\` | the byte after the backslash, with no special meaning |
 | anything else | itself. The pattern must cover the whole name. |
 
 Edit the pattern or the channels below. A real server answers each keystroke. Try `orders:??:*`, `*failed` and `orders*`.
@@ -132,6 +145,10 @@ names = ["orders:", "orders:a:b", "orders"]
 assert playground.heard("orders:*", names) == names[:2]
 assert playground.heard("caf??", ["café", "cafe"]) == ["café"]
 assert playground.heard("[^a][a-c]", ["ab", "bb", "bd"]) == ["bb"]
+assert playground.heard(r"\*\?\[\\", ["*?[\\", "ab[\\"]) == ["*?[\\"]
+assert playground.heard(r"a\b", ["ab", r"a\b"]) == ["ab"]
+assert playground.heard("{a,b}.", ["a.", "{a,b}x", "{a,b}."]) == ["{a,b}."]
+assert playground.heard("a:[^:]*:z", ["a:b:c:z"]) == ["a:b:c:z"]
 
 # %% [markdown]
 """
@@ -177,7 +194,7 @@ def pager_patterns():
 
 # %% [markdown] tags=["why"]
 """
-Each pattern spells out its fixed ends, colons included, and leaves `*` only the part that varies. They begin with different words, so no channel can match both. The tempting `*:failed` would hear staging, and would overlap with `payments:*` on `payments:eu:failed`. No pattern can say "anything but a colon", so `orders:eu:refund:failed` would ring too: keep the same number of parts in a family of names.
+Each pattern spells out its fixed ends, colons included, and leaves `*` only the part that varies. They begin with different words, so no channel can match both. The tempting `*:failed` would hear staging, and would overlap with `payments:*` on `payments:eu:failed`. No pattern can say "any number of bytes, but no colon", so `orders:eu:refund:failed` would ring too: keep the same number of parts in a family of names.
 """
 
 # %% [markdown]
@@ -186,7 +203,7 @@ Each pattern spells out its fixed ends, colons included, and leaves `*` only the
 
 ### What `PUBLISH` counts
 
-Over the years, people have added to the pager. Its one connection now holds a channel and two patterns. The dashboard holds one pattern.
+Over the years, people have added to the pager. Its one connection now holds a channel and two patterns. The dashboard holds one pattern. They get a server of their own, so that nothing you typed above is counted.
 """
 
 # %% [markdown] tags=["predict"]
@@ -195,10 +212,12 @@ Two clients are listening, and one message is published on `refunds:eu:failed`. 
 """
 
 # %%
-pager = lab.watch(server, "refunds:eu:failed", patterns=["refunds:*", "*:failed"])
-dashboard = lab.watch(server, patterns="refunds:*", name="dashboard")
+quiet = lab.server(name="quiet")
+refunds = quiet.client()
+pager = lab.watch(quiet, "refunds:eu:failed", patterns=["refunds:*", "*:failed"], name="pager")
+dashboard = lab.watch(quiet, patterns="refunds:*", name="dashboard")
 
-count = r.publish("refunds:eu:failed", "refund 77")
+count = refunds.publish("refunds:eu:failed", "refund 77")
 print("PUBLISH returned", count)
 lab.show.deliveries(pager=pager, dashboard=dashboard)
 
@@ -218,17 +237,27 @@ When a message goes missing, ask the server with `PUBSUB`. Mind its blind spot.
 """
 
 # %%
-print(r.pubsub_channels("refunds:*"))  # PUBSUB CHANNELS refunds:*
-print(r.pubsub_numsub("refunds:eu:failed", "refunds:us:failed"))  # PUBSUB NUMSUB ...
-print(r.pubsub_numpat())  # PUBSUB NUMPAT
+print(refunds.pubsub_channels("refunds:*"))  # PUBSUB CHANNELS refunds:*
+print(refunds.pubsub_numsub("refunds:eu:failed", "refunds:us:failed"))  # PUBSUB NUMSUB ...
+print(refunds.pubsub_numpat())  # PUBSUB NUMPAT
 
 # %% tags=["claim"]
-assert r.pubsub_numsub("refunds:us:failed") == [(b"refunds:us:failed", 0)]
-assert r.pubsub_numpat() == 2
+assert refunds.pubsub_channels() == [b"refunds:eu:failed"]
+assert refunds.pubsub_numsub("refunds:us:failed") == [(b"refunds:us:failed", 0)]
+assert refunds.pubsub_numpat() == 2 and refunds.publish("refunds:us:failed", "") == 3
+with lab.server(name="crowded") as crowded:
+    for number in range(8):
+        crowded.console(name=f"fan {number}").send("SUBSCRIBE orders:*")
+    ((_, fans),) = crowded.client().pubsub_numsub("orders:*")
+    if crowded.engine == "redis":
+        assert fans == 8
+    elif crowded.client().info()["valkey_version"] == "9.1.0":
+        assert fans != 8
+    assert crowded.client().publish("orders:paid", "SUBSCRIBE takes no patterns") == 0
 
 # %% [markdown]
 """
-`CHANNELS` and `NUMSUB` ignore patterns. They say that nobody listens to `refunds:us:failed`, although three pattern subscriptions would hear it. `NUMPAT` counts distinct patterns, so those three count as two.
+`CHANNELS` and `NUMSUB` ignore patterns. They say that nobody listens to `refunds:us:failed`, although three pattern subscriptions would hear it. `NUMPAT` counts distinct patterns, so those three count as two. (Before Redis 6.2, it counted all three.)
 
 Valkey 9.1.0 adds a fault of its own: at certain numbers of subscribers, such as 8, `NUMSUB` answers with a huge, meaningless number. Redis does not.
 
@@ -255,7 +284,9 @@ Still two: see the count in the last line. `PUNSUBSCRIBE` does no matching. It r
 
 # %% tags=["claim"]
 assert reply.value == [b"punsubscribe", b"stock:*", 2]
-assert buyer.send("PUNSUBSCRIBE").value[-1] == 0
+trial = server.console(name="trial")
+trial.send("PSUBSCRIBE stock:eu:* stock:us:*")
+assert trial.send("PUNSUBSCRIBE").value[-1] == 0
 
 # %% [markdown]
 """
@@ -272,7 +303,8 @@ A message is already waiting, and we allow five seconds for it. What does the fi
 # %%
 with r.pubsub(ignore_subscribe_messages=True) as pubsub:
     pubsub.psubscribe("prices:*")  # PSUBSCRIBE prices:*
-    lab.wait_until(lambda: r.publish("prices:tea", "450"))  # publish until someone is counted
+    pubsub.connection.can_read(timeout=5)  # wait for the confirmation, but leave it unread
+    r.publish("prices:tea", "450")
 
     first = pubsub.get_message(timeout=5)
     second = pubsub.get_message(timeout=5)
@@ -359,6 +391,12 @@ r.publish("reviews:new", "Five stars")
 print(inbox.get(timeout=5))
 thread.stop()
 
+# %% tags=["claim"]
+import inspect
+
+assert inspect.signature(pubsub.run_in_thread).parameters["sleep_time"].default == 0
+assert inspect.signature(pubsub.get_message).parameters["timeout"].default == 0
+
 # %% [markdown]
 """
 With asyncio, the calls are the same, and awaited. Let only one task read from each `PubSub`: a second reader crashes.
@@ -397,9 +435,9 @@ with server.client(decode_responses=True) as decoding, decoding.pubsub() as pubs
     r.publish("notes", "Leave it with the neighbour")
 
     try:
-        pubsub.get_message(timeout=5)
+        print(pubsub.get_message(timeout=5))
     except UnicodeDecodeError:
-        print("The photo raised UnicodeDecodeError.")
+        print("The read raised UnicodeDecodeError.")
     afterwards = [pubsub.get_message(timeout=5), pubsub.get_message(timeout=0.2)]
 
 afterwards
@@ -409,7 +447,7 @@ assert afterwards[0]["type"] == "subscribe" and afterwards[1] is None
 
 # %% [markdown]
 """
-We caught the error, and still lost the note. The error struck in the middle of a read, so redis-py threw the connection away with everything queued on it, and subscribed again on a new one. Receive bytes, and decode each message yourself, where a failure costs only that message.
+We caught the error, and still lost the note. The error struck in the middle of a read, so redis-py 8 threw the connection away with everything queued on it, and subscribed again on a new one. Receive bytes, and decode each message yourself, where a failure costs only that message.
 
 ### Exercise 3: `route`
 

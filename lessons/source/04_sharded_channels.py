@@ -52,7 +52,16 @@ Node A does not know who is subscribed elsewhere. So it sends every message to e
 """
 
 # %%
-cluster["A"].client().cluster("INFO")["cluster_stats_messages_publish_sent"]  # CLUSTER INFO
+counter = "cluster_stats_messages_publish_sent"  # left out of CLUSTER INFO while it is 0
+
+with cluster["A"].client() as node:
+    before = int(node.cluster("INFO").get(counter, 0))
+    node.publish("orders:paid", "order 1002")
+    copies = int(node.cluster("INFO")[counter]) - before
+copies
+
+# %% tags=["claim"]
+assert copies == 5
 
 # %% [markdown]
 """
@@ -60,7 +69,7 @@ One message, five copies. That is the shop's trouble: each new node adds work to
 
 ## Give each channel a home
 
-**Sharded channels** are treated like keys: the name's slot decides which shard serves it. Their commands are `SSUBSCRIBE`, `SPUBLISH` and `SUNSUBSCRIBE`, and the channels that you have used so far are called **classic**. Edit these names to see where each one lives.
+**Sharded channels** (Redis 7.0 and later, and every Valkey) are treated like keys: the name's slot decides which shard serves it. Their commands are `SSUBSCRIBE`, `SPUBLISH` and `SUNSUBSCRIBE`, and the channels that you have used so far are called **classic**. Edit these names to see where each one lives.
 """
 
 # %%
@@ -82,6 +91,11 @@ One. It is often said that a sharded message stays on one server, but it stays i
 
 # %% tags=["claim"]
 assert small.copies == {"PUBLISH": 5, "SPUBLISH": 1}
+on_replica = cluster[cluster.owner("prices").name + "1"].console(name="on a replica")
+on_replica.send("SSUBSCRIBE prices")
+rc.spublish("prices", "450")
+assert on_replica.receive().value == [b"smessage", b"prices", b"450"]
+on_replica.close()
 
 # %% [markdown]
 """
@@ -89,17 +103,19 @@ The price is that you must now talk to the right node. A wrong one answers `MOVE
 """
 
 # %%
-wrong = cluster["C"].console(name="on C")
-right = cluster.owner("orders:eu").console(name="on its owner")
+channel = "orders:eu"
+owner = cluster.owner(channel)
+other = next(node for node in cluster.primaries if node is not owner)
+wrong, right = other.console(name="on another node"), owner.console(name="on its owner")
 
-refusal = wrong.send("SSUBSCRIBE orders:eu")
-right.send("SSUBSCRIBE orders:eu")
-rc.spublish("orders:eu", "order 1002")  # SPUBLISH orders:eu "order 1002"
+refusal = wrong.send(f"SSUBSCRIBE {channel}")
+right.send(f"SSUBSCRIBE {channel}")
+rc.spublish(channel, "order 1003")  # SPUBLISH orders:eu "order 1003"
 right.receive()
 lab.show.side_by_side(wrong, right)
 
 # %% tags=["claim"]
-assert "MOVED" in str(refusal)
+assert str(refusal) == f"(error) MOVED {rc.keyslot(channel)} {owner.host}:{owner.port}"
 
 # %% [markdown]
 """
@@ -187,6 +203,7 @@ lab.show.side_by_side(classic, sharded)
 
 # %% tags=["claim"]
 assert (classic.received, sharded.received) == (0, 1)
+assert r.publish("prices", "sent by PUBLISH") == 2  # the classic channel, and its pattern
 
 # %% [markdown]
 """
@@ -203,10 +220,12 @@ buyer
 
 # %% tags=["claim"]
 assert "CROSSSLOT" in str(apart) and together.value == [b"ssubscribe", b"{tea}:stock", 2]
+leaving = cluster.owner("tea").console(name="leaving").send("SUNSUBSCRIBE tea:price tea:stock")
+assert ("CROSSSLOT" in str(leaving)) == (cluster["A"].engine == "valkey")
 
 # %% [markdown]
 """
-Valkey applies the same rule to `SUNSUBSCRIBE`. Redis does not.
+Valkey 9.1 applies the same rule to `SUNSUBSCRIBE`. Redis 8.8 does not.
 
 ### Exercise 2: `order_channels`
 
@@ -234,7 +253,7 @@ The tag holds the smallest thing that must stay together, one order. `{orders}` 
 """
 ### When a slot moves
 
-To make use of a new node, an operator moves slots to it, which is called **resharding**. Here is a sharded subscriber in redis-py. It reads with `get_sharded_message`, since plain `get_message` raises an error here, and its messages have the type `smessage`.
+To make use of a new node, an operator moves slots to it, which is called **resharding**. Here is a sharded subscriber in redis-py 8, on a new cluster, so that the one above keeps its slots. It reads with `get_sharded_message`, since plain `get_message` raises an error here, and its messages have the type `smessage`.
 """
 
 # %% [markdown] tags=["predict"]
@@ -243,20 +262,23 @@ After three orders, the channel's slot moves. Does the subscriber get an error? 
 """
 
 # %%
-heard = []
-with cluster.client() as client, client.pubsub() as pubsub:
+changing = lab.cluster(name="changing")
+orders, moves_after, heard = range(1, 7), 3, []
+
+with changing.client() as shop, changing.client() as client, client.pubsub() as pubsub:
     pubsub.ssubscribe("orders:us")  # SSUBSCRIBE orders:us
     print(pubsub.get_sharded_message(timeout=5))
 
-    for number in range(1, 7):
-        if number == 4:
-            cluster.move_slot("orders:us")
+    for sent, number in enumerate(orders):
+        if sent == moves_after:
+            changing.move_slot("orders:us")
             print(notice := pubsub.get_sharded_message(timeout=5))
-        if rc.spublish("orders:us", number):
+        if shop.spublish("orders:us", number):
             heard.append(int(pubsub.get_sharded_message(timeout=5)["data"]))
     print("subscribed:", pubsub.subscribed)
 
-lab.show.timeline(range(1, 7), {"subscriber": heard}, {3: "slot moved"})
+moves = {moves_after: "slot moved"} if moves_after in range(len(orders)) else {}
+lab.show.timeline(orders, {"subscriber": heard}, moves)
 
 # %% [markdown] tags=["answer"]
 """
@@ -265,28 +287,35 @@ No error, and no orders. The old node ends the subscription with a `sunsubscribe
 
 # %% tags=["claim"]
 assert heard == [1, 2, 3] and notice["type"] == "sunsubscribe"
+with changing.client() as client, client.pubsub() as pubsub:
+    pubsub.ssubscribe("orders:us")
+    try:
+        outcome = pubsub.get_message(timeout=1)
+    except RuntimeError as error:
+        outcome = error
+assert isinstance(outcome, RuntimeError)
 
 # %% [markdown]
 """
-You have to subscribe again yourself. Doing so on the same `PubSub` usually works, but redis-py can stall for many seconds over it. The dependable way is to close that one, fetch the new map of slots, and start another.
+You have to subscribe again yourself. Doing so on the same `PubSub` usually works, but it leaves you depending on when redis-py notices that its map is out of date. The dependable way is to close that one, fetch the new map of slots, and start another.
 """
 
 # %%
-with cluster.client() as client:
-    cluster.move_slot("orders:us")  # which puts this client's map out of date
+with changing.client() as client:
+    changing.move_slot("orders:us")  # which puts this client's map out of date
     client.nodes_manager.initialize()  # CLUSTER SLOTS
 
     with client.pubsub() as pubsub:
         pubsub.ssubscribe("orders:us")
         print(pubsub.get_sharded_message(timeout=5))
-        rc.spublish("orders:us", 7)
+        client.spublish("orders:us", 7)
         print(pubsub.get_sharded_message(timeout=5))
 
 # %% [markdown]
 """
 ### When a primary dies
 
-A dead primary's replica takes over, which is a **failover**. A real cluster first waits 15 seconds to be sure of the death, and the lab's `kill` method skips that wait. The shop goes on publishing, four times a second.
+A dead primary's replica takes over, which is a **failover**. By default, a cluster first waits 15 seconds to be sure of the death, and the lab's `kill` method skips that wait. The shop goes on publishing, four times a second.
 """
 
 # %% tags=["varying"]
@@ -294,14 +323,14 @@ import time
 
 import redis
 
-sent, heard = [], []
+sent, heard, broken, dies_after = [], [], [], 3
 with lab.cluster(replicas=1, name="fragile") as fragile, fragile.client() as client:
     pubsub = client.pubsub()
     pubsub.ssubscribe("orders:eu")
     pubsub.get_sharded_message(timeout=5)
 
-    while len(heard) < 6 and len(sent) < 150:
-        if len(sent) == 3:
+    while len(heard) < dies_after + 3 and len(sent) < dies_after + 150:
+        if len(sent) == dies_after:
             fragile.kill(fragile.owner("orders:eu"))
         sent.append(len(sent) + 1)
         fragile.owner("orders:eu").client().spublish("orders:eu", sent[-1])
@@ -311,21 +340,23 @@ with lab.cluster(replicas=1, name="fragile") as fragile, fragile.client() as cli
                 if message["type"] == "smessage":
                     heard.append(int(message["data"]))
         except redis.ConnectionError:
-            print("ConnectionError after message", sent[-1])
+            broken.append(sent[-1])
     pubsub.close()
 
-lab.show.timeline(sent, {"subscriber": heard}, {3: "primary killed"})
+print("Reads raised ConnectionError after these messages:", broken)
+lab.show.timeline(sent, {"subscriber": heard}, {dies_after: "primary killed"})
 
 # %% tags=["claim"]
-assert 4 not in heard and len(heard) >= 6
+assert 4 not in heard and len(heard) >= 6 and broken
+assert r.config_get("cluster-node-timeout") == {"cluster-node-timeout": "15000"}
 
 # %% [markdown]
 """
-This time the connection broke, so reads raised `ConnectionError` and redis-py found the new primary by itself. What was published in between is lost all the same. After any such **gap**, the application should reload whatever it might have missed.
+This time the connection broke, so reads raised `ConnectionError` and redis-py 8.2 found the new primary by itself. What was published in between is lost all the same. After any such **gap**, the application should reload whatever it might have missed.
 
 ### Exercise 3: `follow`
 
-Write a subscriber that survives resharding; leave failovers aside. `rc` is a `RedisCluster`, `channels` a list of `str`, and `stop` a `threading.Event`. redis-py sorts the channels of an `ssubscribe` call by slot, so one call may name them all. *About twenty lines.*
+Write a subscriber that survives resharding; leave failovers aside. `rc` is a `RedisCluster`, `channels` a list of `str`, and `stop` a `threading.Event`. redis-py 8.2 groups the channels of an `ssubscribe` call by slot, so one call may name them all. *About twenty lines.*
 
 - Until `stop.is_set()`, call `on_message(channel, payload)` for each sharded message, with the channel as a `str` and the payload as bytes. Read with a short timeout, so that you notice `stop`.
 - Whenever the server ends a subscription, subscribe again. Once every channel is **confirmed** again, call `on_gap()`.

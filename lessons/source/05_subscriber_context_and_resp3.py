@@ -18,6 +18,12 @@ warehouse
 
 # %% tags=["claim"]
 assert str(refusal).startswith("(error) ERR Can't execute 'publish': only (P|S)SUBSCRIBE")
+trial = server.console(protocol=2, name="trial")
+for line in ("SUBSCRIBE one", "PSUBSCRIBE two*", "UNSUBSCRIBE"):
+    trial.send(line)
+assert "Can't execute" in str(trial.send("CLIENT SETNAME trial"))
+trial.send("PUNSUBSCRIBE")
+assert str(trial.send("CLIENT SETNAME trial")) == "OK"
 
 # %% [markdown]
 """
@@ -38,12 +44,12 @@ for command in ["GET price", "HELLO 3", "PSUBSCRIBE a*", "UNSUBSCRIBE", "PING", 
 
 # %% [markdown]
 """
-You may change your subscriptions, check the line with `PING`, or leave. `QUIT` hangs up. `RESET` ends every subscription and keeps the connection open.
+You may change your subscriptions, check the line with `PING`, or leave. `QUIT` hangs up. `RESET`, which came with Redis 6.2, ends every subscription and keeps the connection open.
 """
 
 # %% [markdown] tags=["predict"]
 """
-This server has a password, which each console sent with `AUTH` when it connected. One subscribes, and leaves subscriber context by `RESET`. Does `GET price` work on it now?
+This server has a password, with which each console logged in when it connected. One subscribes, and leaves subscriber context by `RESET`. Does `GET price` work on it now?
 """
 
 # %%
@@ -62,6 +68,13 @@ No. `RESET` makes the connection as good as new, and a new connection has not lo
 assert [name for name in answers if "(error)" in str(answers[name])] == ["GET price", "HELLO 3"]
 assert answers["PING"].value == [b"pong", b""]
 assert str(after_reset) == "(error) NOAUTH Authentication required."
+used = server.console(protocol=3, name="used")
+for line in ("CLIENT SETNAME used", "SELECT 5", "SUBSCRIBE stock", "RESET"):
+    used.send(line)
+used.login()
+assert {b"name=", b"db=0", b"sub=0", b"resp=2"} <= set(used.send("CLIENT INFO").value.split())
+used.send("QUIT")
+lab.wait_until(lambda: not used.connected)
 
 # %% [markdown]
 r"""
@@ -84,9 +97,14 @@ Let us be mischievous, and store a list of three words that look like a message.
 How do the bytes of the reply differ from the bytes of the message?
 """
 
+
 # %%
-r.delete("forgery")
-r.rpush("forgery", "message", "shop:news", "Sale!")
+def forge():
+    r.delete("forgery")
+    r.rpush("forgery", "message", "shop:news", "Sale!")
+
+
+forge()
 reply = server.console(protocol=2, name="reader").send("LRANGE forgery 0 -1")
 
 listener = server.console(protocol=2, name="listener")
@@ -106,7 +124,7 @@ assert reply.raw == message.raw
 
 # %% [markdown]
 r"""
-Commands are frames too: always an array of strings. Tick **Bytes** in the console at the top, and you will see that `SUBSCRIBE orders:paid` went out as `*2\r\n$9\r\nSUBSCRIBE\r\n$11\r\norders:paid\r\n`.
+Commands are frames too: a client sends each as an array of strings. Tick **Bytes** in the console at the top, and you will see that `SUBSCRIBE orders:paid` went out as `*2\r\n$9\r\nSUBSCRIBE\r\n$11\r\norders:paid\r\n`.
 
 ### Exercise 1: `encode_command`
 
@@ -137,7 +155,7 @@ Each part is encoded before it is measured, because the length counts bytes: `ol
 """
 ## One byte fixes it
 
-Version 3 of the protocol, **RESP3**, gives what the server pushes unasked a type of its own: the **push** frame, which starts with `>`. A client switches to it with `HELLO 3`, before it subscribes.
+Version 3 of the protocol, **RESP3**, gives what the server pushes unasked a type of its own: the **push** frame, which starts with `>`. Redis has had it since 6.0. A client switches to it with `HELLO 3`, before it subscribes.
 """
 
 # %% [markdown] tags=["predict"]
@@ -146,6 +164,7 @@ You will often read that a subscribed connection cannot run commands. This one s
 """
 
 # %%
+forge()
 modern = server.console(protocol=2, name="modern")
 modern.send("HELLO 3")
 modern.send("SUBSCRIBE shop:news")
@@ -187,7 +206,7 @@ lab.show.side_by_side(packer, neighbour)
 
 # %% [markdown] tags=["answer"]
 """
-It hears itself, and is counted like any other subscriber. The reply comes first, then the push. The neighbour carries on as before: the protocol belongs to a connection, and the server writes each copy in the version that its reader chose. So you can move to RESP3 one service at a time.
+It hears itself, and is counted like any other subscriber. The reply comes first, then the push, on Valkey and since Redis 7.2; older servers send the push first. The neighbour carries on as before: the protocol belongs to a connection, and the server writes each copy in the version that its reader chose. So you can move to RESP3 one service at a time.
 """
 
 # %% tags=["claim"]
@@ -198,7 +217,7 @@ assert [entry.kind for entry in packer.transcript()[0][4:7]] == ["sent", "reply"
 """
 Try `GET boxes` in both consoles, with **Bytes** ticked.
 
-The real command line does the same. In a terminal in the course's folder, `python3 start.py cli -3` runs `valkey-cli -3` on this notebook's server. With `-2`, the default, it refuses commands once you have subscribed.
+The real command line does the same. In a terminal in the course's folder, `python3 start.py cli --lesson 05 -3` runs `valkey-cli -3` on this notebook's server. Without `--lesson`, it takes whichever lesson's server started last. With `-2`, the default, your commands are refused once you have subscribed.
 
 ## Going further
 
@@ -278,6 +297,11 @@ No, because it is not the same connection. A redis-py client is a **pool** of co
 
 # %% tags=["claim"]
 assert sorted(each["sub"] for each in connections) == ["0", "1"]
+with server.client(client_name="new") as new, new.pubsub() as pubsub:
+    pubsub.subscribe("orders:cancelled")
+    pubsub.get_message(timeout=5)
+    pool = [(each["resp"], each["sub"]) for each in new.client_list() if each["name"] == "new"]
+assert sorted(pool) == [("3", "0"), ("3", "1")]
 
 # %% [markdown]
 """
@@ -302,6 +326,34 @@ for _ in range(3):
 
 print("Anything more?", connection.can_read(timeout=0.1))
 connection.disconnect()
+
+# %% tags=["claim"]
+import contextlib
+import socket
+
+bare = redis.Connection(host=server.host, port=server.port, socket_timeout=1, **login)
+bare.send_command("SUBSCRIBE", "queued")
+bare.read_response(push_request=True)
+assert not bare.can_read(timeout=0.05) and r.publish("queued", "ahead") == 1
+bare.send_command("ECHO", "behind")
+assert [bare.read_response(push_request=True) for _ in "12"][1] == b"behind"
+r.publish("queued", "thrown away")
+bare.send_command("ECHO", "kept")
+assert bare.read_response() == b"kept"
+with contextlib.suppress(redis.TimeoutError):
+    bare.read_response(push_request=True)
+lab.wait_until(lambda: not r.pubsub_channels("queued"))
+
+for threshold, first_byte in (16384, b"$"), (0, b":"):
+    setting = {"min-string-size-avoid-copy-reply": threshold}
+    with lab.server("valkey", name="trap", config=setting) as trap:
+        with socket.create_connection((trap.host, trap.port), 5) as wire:
+            stream = wire.makefile("rb")
+            wire.sendall(f"HELLO 3 AUTH {trap.username} {trap.password}\r\n".encode())
+            wire.sendall(b"SUBSCRIBE echo\r\nPING\r\n")
+            assert b"+PONG\r\n" in stream  # reads up to that line
+            wire.sendall(b"".join(bare.pack_command("PUBLISH", "echo", bytes(16384))))
+            assert stream.read(1) == first_byte
 
 # %% [markdown]
 """

@@ -14,42 +14,50 @@ server = lab.server()
 r = server.client()
 photo = b"x" * 65536
 
-dashboard = server.client(client_name="dashboard").pubsub()
-dashboard.subscribe("photos")
-dashboard.get_message(timeout=5)
 
-counted = 0
-while counted < 2000 and r.publish("photos", b"%04d" % counted + photo):
-    counted += 1
-print(f"PUBLISH returned 1 for {counted} photos, and then 0.")
+def flood(dashboard):
+    r.config_resetstat()  # CONFIG RESETSTAT sets the server's counters to 0
+    dashboard.subscribe("photos")
+    dashboard.get_message(timeout=5)
+    replies, most = [], 2**27 / max(len(photo), 1024)  # give up by about 128 MiB
+    while len(replies) < most and 0 not in replies[-1:]:
+        replies.append(r.publish("photos", b"%d:" % len(replies) + photo))
+    print(f"Photos published: {len(replies)}. The last PUBLISH returned {replies[-1]}.")
+    return replies
+
+
+with server.client(client_name="dashboard") as client, client.pubsub() as dashboard:
+    replies = flood(dashboard)
 
 # %% tags=["claim"]
-assert 500 < counted < 2000
+assert len(replies) > 500 and replies[-1] == 0 and set(replies[:-1]) == {1}
 
 # %% [markdown] tags=["predict"]
 """
-Now the dashboard has time to read. The server counted hundreds of deliveries. How many arrive, and what exception does the dashboard get?
+The server counted every photo but the last as delivered. Here it is again, and afterwards the dashboard has time to read. How many arrive, and what exception does the dashboard get?
 """
 
 # %% tags=["varying"]
 arrived, others = [], []
-with dashboard:
+with server.client(client_name="dashboard") as client, client.pubsub() as dashboard:
+    replies = flood(dashboard)
     while message := dashboard.get_message(timeout=1):
         if message["type"] == "message":
-            arrived.append(int(message["data"][:4]))
+            arrived.append(int(message["data"].partition(b":")[0]))
         else:
             others.append(message["type"])
 
 print("Besides photos, it read:", others)
-lab.show.timeline(range(counted), {"dashboard": arrived}, {counted: "disconnected"})
+drops = {replies.index(0): "disconnected"} if 0 in replies else {}
+lab.show.timeline(range(len(replies)), {"dashboard": arrived}, drops)
 
 # %% [markdown] tags=["answer"]
 """
-A small part, and no exception. The server hung up, and threw away what it was holding. The photos that arrived are those that the operating system had taken already. redis-py then reconnected without a word, and the only trace is a second `subscribe` confirmation.
+A small part, and no exception. The server hung up, and threw away what it was holding. The photos that arrived are those that the operating system had taken already. redis-py 8 then reconnected without a word, as a client from `redis.Redis(...)` does, and the only trace is a second `subscribe` confirmation.
 """
 
 # %% tags=["claim"]
-assert len(arrived) < counted / 2 and others == ["subscribe"]
+assert len(arrived) < len(replies) / 2 and others == ["subscribe"]
 
 # %% [markdown]
 """
@@ -63,12 +71,16 @@ limits = r.config_get("client-output-buffer-limit")  # CONFIG GET client-output-
 print("pubsub" + limits["client-output-buffer-limit"].partition("pubsub")[2])
 print("Dropped:", r.info("stats")["client_output_buffer_limit_disconnections"])  # INFO stats
 
-line = next(line for line in server.logs().splitlines() if "output buffer limits" in line)
-print("Client id=...", line[line.index("scheduled") :])
+for line in [line for line in server.logs().splitlines() if "output buffer limits" in line][-1:]:
+    print("Client id=...", line[line.index("scheduled") :])
+
+# %% tags=["claim"]
+assert limits["client-output-buffer-limit"].endswith(f"pubsub {32 * 2**20} {8 * 2**20} 60")
+assert r.info("stats")["client_output_buffer_limit_disconnections"] == 1
 
 # %% [markdown]
 """
-The three numbers are a **hard limit** of 32 MiB, at which the client is dropped at once, and a **soft limit** of 8 MiB, at which it is dropped if it stays there for 60 seconds. Before you rely on them at work, read "Is the limit always enforced?" below.
+The three numbers are a **hard limit** of 32 MiB, at which the client is dropped at once, and a **soft limit** of 8 MiB, at which it is dropped if it stays there for 60 seconds. The counter is newer than Redis 7.2, where you have only the log. Before you rely on the limits at work, read "Is the limit always enforced?" below.
 
 The next bucket is smaller, so that you can watch it fill: 8 MiB hard, and 2 MiB for 3 seconds. The speeds are in MiB a second. `omem` is the server's name for the buffer's size. Press **Run again** and move the sliders. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
 """
@@ -78,11 +90,11 @@ bucket = lab.show.bucket(publish=12, read=4)
 bucket
 
 # %% tags=["claim"]
-assert bucket.dropped and bucket.peak > 1024 * 1024
+assert bucket.dropped and bucket.peak > 1024 * 1024 and bucket.samples[0][1] == 0
 
 # %% [markdown]
 """
-The flat start is the operating system's own buffers filling. By the time `omem` leaves zero, the subscriber is already megabytes behind.
+The flat start is the operating system's own buffers filling. By the time `omem` leaves zero, the subscriber is already behind: on Linux, by megabytes.
 
 ## Finding the culprit
 
@@ -95,19 +107,23 @@ Two popular tips: to find subscribers, search the list for `cmd=subscribe`; and 
 """
 
 # %% tags=["varying"]
-r.client_kill_filter(_type="pubsub")  # start clean
-search = server.client(client_name="search").pubsub()
+busy = lab.server(name="busy")
+operator = busy.client()
+search = busy.client(client_name="search").pubsub()
 search.subscribe("photos")
 search.ping()
-lab.wait_until(lambda: [c for c in r.client_list(_type="pubsub") if c["cmd"] == "ping"])
+lab.wait_until(lambda: any(each["cmd"] == "ping" for each in operator.client_list()))
 
 for _ in range(200):
-    r.publish("photos", photo)
+    operator.publish("photos", bytes(65536))
 search.get_message(timeout=5)
 
-(culprit,) = r.client_list(_type="pubsub")  # CLIENT LIST TYPE pubsub
-for field in ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem", "obl", "oll"]:
-    print(f"{field}={culprit[field]}", end=" ")
+fields = ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem", "obl", "oll"]
+subscribers = operator.client_list(_type="pubsub")  # CLIENT LIST TYPE pubsub
+for each in subscribers:
+    print(*(f"{field}={each[field]}" for field in fields))
+if not subscribers:
+    print("No subscriber is left: the server has dropped it already.")
 
 # %% [markdown] tags=["answer"]
 """
@@ -115,7 +131,15 @@ Neither. `cmd` is only the last command, here `ping`. And `idle` goes back to 0 
 """
 
 # %% tags=["claim"]
+(culprit,) = subscribers
 assert culprit["cmd"] == "ping" and "P" in culprit["flags"] and int(culprit["omem"]) > 0
+assert (culprit["sub"], culprit["psub"]) == ("1", "0") and int(culprit["oll"]) > 0
+with lab.server(name="idle") as idle, idle.client() as client:
+    silent = lab.watch(idle, "photos")
+    lab.wait_until(lambda: int(client.client_list(_type="pubsub")[0]["idle"]) >= 3)
+    client.publish("photos", "one")
+    silent.wait_for(1)
+    assert int(client.client_list(_type="pubsub")[0]["idle"]) < 3
 
 # %% [markdown]
 """
@@ -126,11 +150,14 @@ assert culprit["cmd"] == "ping" and "P" in culprit["flags"] and int(culprit["ome
 | `omem` | the bytes waiting for it |
 | `obl`, `oll` | the bytes in its small fixed buffer, and the number of blocks queued behind that |
 
-Once you know who it is, you can free the memory at once. It will reconnect, so this buys time and no more.
+Once you know who it is, you can free the memory at once. It will reconnect when it has read what is left, so this buys time and no more.
 """
 
 # %%
-r.client_kill_filter(_id=culprit["id"])  # CLIENT KILL ID <id>
+for each in subscribers:
+    operator.client_kill_filter(_id=each["id"])  # CLIENT KILL ID <id>
+
+print("Subscribers now:", operator.client_list(_type="pubsub"))
 
 # %% [markdown]
 """
@@ -176,7 +203,7 @@ You have edited the file. Does `CONFIG RELOAD` apply it? And is `64m` the same a
 """
 
 # %%
-admin = server.console(name="admin")
+admin = lab.server(name="tuning").console(name="admin")
 reload = admin.send("CONFIG RELOAD")
 admin.send('CONFIG SET client-output-buffer-limit "pubsub 64mb 64m 60"')
 limits = admin.send("CONFIG GET client-output-buffer-limit")
@@ -189,13 +216,38 @@ There is no such command: the file is read only at start-up, so use `CONFIG SET`
 
 # %% tags=["claim"]
 assert "unknown subcommand" in str(reload) and "pubsub 67108864 64000000 60" in str(limits)
+with lab.server(name="file", config={"client-output-buffer-limit": "pubsub 1k 1kb 9"}) as filed:
+    filed.client().config_set("client-output-buffer-limit", "pubsub 0 0 0")
+    filed.restart()
+    assert "pubsub 1000 1024 9" in str(filed.client().config_get("client-output-buffer-limit"))
 
 # %% [markdown]
 """
 ### Why not turn it off?
 
-`0 0 0` means no limit, and forums recommend it. This server is also the shop's cache. Its `maxmemory` is 20 MB, and when that is full it **evicts** keys, the least recently used first.
+`0 0 0` means no limit, and forums recommend it. This server is also the shop's cache. Its `maxmemory` is 20 MiB, and when that is full it **evicts** keys, roughly the least recently used first. `stall` publishes photos of 64 KiB to a subscriber that never reads.
 """
+
+
+# %%
+def stall(client, photos):
+    """Return whether the server dropped the subscriber."""
+    with client.pubsub() as stalled:
+        stalled.subscribe("photos")
+        stalled.get_message(timeout=5)
+        return not all(client.publish("photos", bytes(65536)) for _ in range(photos))
+
+
+def stall_the_cache(settings):
+    settings = {"maxmemory": "20mb", "maxmemory-policy": "allkeys-lru", **settings}
+    with lab.server(name="cache", config=settings) as shared, shared.client() as cache:
+        cache.mset({f"price:{number}": 450 for number in range(1000)})
+        return {
+            "subscriber dropped": stall(cache, photos=640),  # 40 MiB
+            "prices left": cache.dbsize(),
+            "evicted_clients": cache.info("stats")["evicted_clients"],
+        }
+
 
 # %% [markdown] tags=["predict"]
 """
@@ -203,30 +255,36 @@ Pub/Sub stores nothing, so can one stalled subscriber hurt 1,000 cached prices?
 """
 
 # %% tags=["varying"]
-settings = {"maxmemory": "20mb", "maxmemory-policy": "allkeys-lru"}
-with lab.server(name="cache", config=settings) as shared, shared.client() as cache:
-    cache.config_set("client-output-buffer-limit", "pubsub 0 0 0")
-    cache.mset({f"price:{number}": 450 for number in range(1000)})
-
-    with cache.pubsub() as stalled:
-        stalled.subscribe("photos")
-        stalled.get_message(timeout=5)
-        for _ in range(640):  # 40 MiB
-            cache.publish("photos", photo)
-        left = cache.dbsize()
-
-print(f"{left} of 1000 prices are left.")
+unlimited = stall_the_cache({"client-output-buffer-limit": "pubsub 0 0 0"})
+unlimited
 
 # %% [markdown] tags=["answer"]
 """
-It wipes them out. Output buffers count towards the server's memory, and eviction can free only keys. The limit sacrifices one client to save everyone else.
+It wipes them out. Output buffers count towards the server's memory, and by default the server makes room by evicting only keys. The limit sacrifices one client to save everyone else.
 """
 
 # %% tags=["claim"]
-assert left < 100
+assert unlimited["prices left"] < 100 and not unlimited["subscriber dropped"]
+assert r.config_get("maxmemory-clients") == {"maxmemory-clients": "0"}
 
 # %% [markdown]
 """
+That limit is for each client, so twenty slow subscribers may hold twenty times as much. `maxmemory-clients` (Redis 7.0 and later, and every Valkey) limits the memory of all clients together. Past it, the server evicts clients, the largest first, whether they are subscribers or not. It is off by default, and takes a size or a share of `maxmemory`.
+"""
+
+# %%
+guarded = stall_the_cache(
+    {"client-output-buffer-limit": "pubsub 0 0 0", "maxmemory-clients": "25%"}
+)
+guarded
+
+# %% tags=["claim"]
+assert guarded == {"subscriber dropped": True, "prices left": 1000, "evicted_clients": 1}
+
+# %% [markdown]
+"""
+The subscriber went, and the prices stayed. Such a drop is counted in `evicted_clients`, so watch that too.
+
 A larger limit is right for a burst that ends. If the reader is slower on average, it only postpones the drop: 1 MB a second too slow fills 256 MB in about four minutes. Where Pub/Sub is heavy, give it a server of its own, with no keys to lose.
 
 ### Is the limit always enforced?
@@ -245,19 +303,21 @@ dropped = {}
 for engine, settings in as_shipped.items():
     with lab.server(engine, name="trap", config=settings) as trap, trap.client() as client:
         client.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
-        with client.pubsub() as stalled:
-            stalled.subscribe("photos")
-            stalled.get_message(timeout=5)
-            dropped[engine] = not all(client.publish("photos", photo) for _ in range(400))
+        dropped[engine] = stall(client, photos=400)
 dropped
 
 # %% [markdown] tags=["answer"]
 """
-Only Redis. Valkey 9.1.0 sends payloads of 16 KiB and more without copying them, and they escape the limit, so the cache is in danger again. The cure is `min-string-size-avoid-copy-reply 0`, which this lab's servers have unless a cell, like this one, puts the default back. Test your limits on the server and the version that you really run.
+Only Redis. Valkey 9.1.0 sends payloads of 16 KiB and more without copying them, and they escape both this limit and `maxmemory-clients`, so the cache is in danger again. The cure is `min-string-size-avoid-copy-reply 0`, which this lab's servers have unless a cell, like this one, puts the default back. Test your limits on the server and the version that you really run.
 """
 
 # %% tags=["claim"]
 assert dropped == {"valkey": False, "redis": True}
+settings = {**as_shipped["valkey"], "maxmemory-clients": "4mb"}
+with lab.server("valkey", name="trap", config=settings) as trap, trap.client() as client:
+    assert not stall(client, photos=400)
+    client.config_set("min-string-size-avoid-copy-reply", 0)
+    assert stall(client, photos=400)
 
 # %% [markdown]
 """
@@ -271,9 +331,9 @@ import time
 
 
 def burst(handler, payload):
-    r.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
+    tight = lab.server(name="burst", config={"client-output-buffer-limit": "pubsub 4mb 0 0"})
     handled, unheard, peak = [], 0, 0
-    with server.client() as client, client.pubsub() as pubsub:
+    with tight, tight.client() as r, r.pubsub() as pubsub:
         pubsub.subscribe(burst=lambda message: handled.append(handler(message)))
         pubsub.get_message(timeout=5)
         thread = pubsub.run_in_thread(sleep_time=0.05, daemon=True)
@@ -297,11 +357,12 @@ The slow handler takes 50 ms over each photo. There are three ways out:
 # %% tags=["varying"]
 import collections
 
+large = bytes(65536)
 inbox = collections.deque(maxlen=50)  # when it is full, the oldest falls out
 results = {
-    "slow handler": burst(lambda message: time.sleep(0.05), photo),
-    "fast handler": burst(lambda message: None, photo),
-    "bounded queue": burst(inbox.append, photo),
+    "slow handler": burst(lambda message: time.sleep(0.05), large),
+    "fast handler": burst(lambda message: None, large),
+    "bounded queue": burst(inbox.append, large),
     "slow, by reference": burst(lambda message: time.sleep(0.05), "photo:17"),
 }
 titles = ["Published to nobody", "Peak omem, MB", "Handled so far"]
@@ -309,7 +370,7 @@ lab.show.bars({title: {n: results[n][i] for n in results} for i, title in enumer
 
 # %% tags=["claim"]
 assert [unheard > 0 for unheard, *_ in results.values()] == [True, False, False, False]
-assert len(inbox) == 50
+assert len(inbox) == 50 and results["slow, by reference"][2] < results["fast handler"][2]
 
 # %% [markdown]
 """
@@ -405,8 +466,8 @@ The reading loop does nothing that can take long: only it adds to the queue, so 
 ## Recap
 
 - Unread messages wait in the subscriber's output buffer. Past the limit, the server hangs up and discards them.
-- The client may never tell you. Watch `omem`, and `client_output_buffer_limit_disconnections`.
-- With no limit, one subscriber can evict your keys. Valkey 9.1.0, as it ships, lets large payloads escape the limit.
+- The client may never tell you. Watch `omem`, `client_output_buffer_limit_disconnections` and `evicted_clients`.
+- With no limit, one subscriber can evict your keys. `maxmemory-clients` limits all clients together. Valkey 9.1.0, as it ships, lets large payloads escape both.
 - Keep the reading loop short, bound your own queue, and publish large things by reference.
 
 **Questions**

@@ -17,7 +17,8 @@ server = lab.server()
 r = server.client()
 workers = [lab.watch(server, "jobs", name=f"worker {number}") for number in (1, 2, 3)]
 
-for order in range(1, 11):
+orders = range(1, 11)
+for order in orders:
     r.publish("jobs", order)  # PUBLISH jobs 1
 
 packed = []
@@ -25,7 +26,7 @@ for worker in workers:
     worker.catch_up()
     packed += [int(message.data) for message in worker.messages]
     worker.close()
-lab.show.timeline(range(1, 11), {"packed": packed})
+lab.show.timeline(orders, {"packed": packed})
 
 # %% [markdown] tags=["answer"]
 """
@@ -41,7 +42,7 @@ assert len(packed) == 30
 
 Pub/Sub cannot pick a winner, but the shop's database can. So a job becomes a row in PostgreSQL, and the message is only a doorbell, which says "look at this row".
 
-We talk to it through psycopg. `uuidv7()` makes ids that sort by time, and `jsonb` holds the job itself. With `autocommit=True`, each statement is committed as it runs.
+We talk to it through psycopg. `uuidv7()`, which is new in PostgreSQL 18, makes ids that sort by time, and `jsonb` holds the job itself. With `autocommit=True`, each statement is committed as it runs.
 """
 
 # %%
@@ -76,6 +77,13 @@ def add_job(body):
 
 job_id = add_job({"order": 1001, "tins": 5})
 db.execute("SELECT body, owner FROM jobs WHERE id = %s", [job_id]).fetchone()
+
+# %% tags=["claim"]
+assert db.execute("SELECT uuidv7() > %s", [job_id]).fetchone() == (True,)
+query, _ = db.execute("SELECT current_query(), %s", ["apart"]).fetchone()
+assert query == "SELECT current_query(), $1"
+has_key = "SELECT body ? 'order', body ? 'owner' FROM jobs WHERE id = %s"
+assert db.execute(has_key, [job_id]).fetchone() == (True, False)
 
 # %% [markdown]
 """
@@ -124,32 +132,43 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 ways = {"look, then write": look_then_write, "write if free": write_if_free}
-wins = {}
+jobs, wins = 60, {}
 
 
 def race(claim="look, then write", workers=3):
+    if workers not in range(1, 51):
+        raise lab.LabError("Use from 1 to 50 workers: each takes one of PostgreSQL's connections.")
     names = [f"worker {number + 1}" for number in range(workers)]
     ready = threading.Barrier(workers + 1)
     with ThreadPoolExecutor(workers) as pool:
         running = {name: pool.submit(work, name, ways[claim], ready) for name in names}
         ready.wait(timeout=10)
-        for order in range(60):
+        for order in range(jobs):
             add_job({"order": order})
         r.publish("jobs", "stop")
     wins[claim] = {name: result.result() for name, result in running.items()}
-    return lab.show.bars({f"{sum(wins[claim].values())} parcels for 60 orders": wins[claim]})
+    return lab.show.bars({f"Orders: {jobs}. Parcels: {sum(wins[claim].values())}": wins[claim]})
 
 
 lab.show.explore(race, claim=list(ways), workers=[1, 2, 3, 5, 8])
 
 # %% [markdown] tags=["answer"]
 """
-Often. All the workers hear at the same instant, so several look before any has written. With the condition inside the `UPDATE`, PostgreSQL locks the row, makes the others wait, and tests the condition again for each. Exactly one wins.
+Often. All the workers hear at the same instant, so several look before any has written. With the condition inside the `UPDATE`, PostgreSQL locks the row, makes the others wait, and tests the condition again for each. Exactly one wins. (That is at the default isolation level, `READ COMMITTED`. At a stricter one, a loser can get an error instead.)
 """
 
 # %% tags=["claim"]
 race("write if free", 5)
 assert sum(wins["write if free"].values()) == 60 <= sum(wins["look, then write"].values())
+blocked = "SELECT 1 FROM pg_locks WHERE NOT granted"
+for way, also_wins in (look_then_write, True), (write_if_free, False):
+    contested = add_job({"order": 0})
+    with database.connect(autocommit=True) as rival, ThreadPoolExecutor() as pool:
+        with db.transaction():
+            assert way(db, contested, "first")
+            second = pool.submit(way, rival, contested, "second")
+            lab.wait_until(lambda: db.execute(blocked).fetchone())
+        assert second.result() == also_wins
 
 # %% [markdown]
 """
@@ -194,9 +213,7 @@ A worker hears the id while the transaction is still open. Does its claim win, l
 """
 
 # %%
-worker_db = database.connect(autocommit=True)
-
-with db.transaction():  # the checkout's
+with database.connect(autocommit=True) as worker_db, db.transaction():  # the checkout's
     job_id = add_job({"order": 1002})
     won = write_if_free(worker_db, job_id, "worker 1")
 
@@ -267,11 +284,11 @@ db.execute("TRUNCATE jobs")
 for order in (2001, 2002):
     add_job({"order": order, "tins": 5})  # nobody is subscribed
 
-with db.transaction():
+with database.connect(autocommit=True) as worker_db, db.transaction():
     mine = db.execute(SWEEP, ["worker 1"]).fetchone()  # locked until this block ends
     theirs = worker_db.execute(SWEEP, ["worker 2"]).fetchone()
 
-mine[1], theirs[1]
+[row and row[1] for row in (mine, theirs)]
 
 # %% tags=["claim"]
 assert (mine[1]["order"], theirs[1]["order"]) == (2001, 2002)
@@ -288,7 +305,8 @@ import contextlib
 
 
 def pack(job_id, me, start, dies_after=None):
-    for tin in range(start + 1, 6):
+    (body,) = db.execute("SELECT body FROM jobs WHERE id = %s", [job_id]).fetchone()
+    for tin in range(start + 1, body["tins"] + 1):
         print(f"{me} packs tin {tin}")
         if tin == dies_after:
             raise lab.Crash
@@ -312,7 +330,7 @@ assert saved == 2
 
 # %% [markdown]
 """
-The job was finished, but tin 3 was packed twice: the crash came between doing and saving. Any scheme that recovers from crashes repeats a step now and then, so make each step safe to repeat.
+The job was finished, but tin 3 was packed twice: the crash came between doing and saving. Unless a step can be committed together with its record, a scheme that skips nothing must repeat a step now and then, so make each step safe to repeat.
 
 We took that job over by hand, knowing that its owner was dead. A sweep has to go by the lease.
 
