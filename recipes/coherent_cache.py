@@ -4,7 +4,7 @@ import logging
 import threading
 import time
 from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from typing import Any
 
 import redis
@@ -17,6 +17,7 @@ class CoherentCache:
 
     Run `listen` in a thread of its own; `get` is safe in any thread. `ttl` bounds the staleness
     where nothing else can: a writer that died before publishing, or a link that died in silence.
+    If `load` is `async`, or a generator, `get` raises a `TypeError`.
     """
 
     def __init__(
@@ -38,6 +39,8 @@ class CoherentCache:
                 ticket = self._tickets.setdefault(key, ticket)
         try:
             value = self._load(key)  # outside the lock, so that invalidations get through
+            if isinstance(value, Awaitable | Generator | AsyncGenerator):
+                raise TypeError(f"`load` must return the value itself, not {value!r}.")
             with self._lock:
                 if self._tickets.get(key) is ticket:
                     self._entries[key] = (value, began + self._ttl)

@@ -2,7 +2,8 @@
 
 import logging
 import threading
-from collections.abc import Callable
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from concurrent.futures import Future
 from typing import Any
 
 import redis
@@ -25,6 +26,9 @@ def consume(
     Delivery is at least once, so `handle` must be safe to repeat, and must take well under
     `min_idle_ms`. An entry that has failed `max_deliveries` times moves to `<stream>:dead`; in a
     cluster, give the stream's name a hash tag. `client` must keep redis-py's default reply shapes.
+
+    `handle` must have finished when it returns. One that is `async`, is a generator or returns a
+    future ends this call with a `TypeError`, and its entry stays pending.
     """
     commands: Any = client
     cursor, has_group = "0-0", False
@@ -46,10 +50,12 @@ def consume(
                 entries = reply[0][1] if reply else []
             for entry_id, fields in entries:
                 try:
-                    handle(fields)
+                    result = handle(fields)
                 except Exception:
                     log.exception("Entry %r failed, and stays pending", entry_id)
                 else:
+                    if isinstance(result, Awaitable | Generator | AsyncGenerator | Future):
+                        raise TypeError(f"`handle` must finish its work, not return {result!r}.")
                     client.xack(stream, group, entry_id)
         except redis.RedisError as error:
             log.warning("Will try again: %r", error)

@@ -62,7 +62,7 @@ ANSWERS = {
         Wrong(
             "resync too early",
             "only sends",
-            "                        on_resync()\n",
+            "                        result = on_resync()\n",
             "",
             "                for message in",
             "                on_resync()\n                for message in",
@@ -70,8 +70,8 @@ ANSWERS = {
         Wrong(
             "gap hidden",
             "without raising",
-            'message["data"] == len(set(channels)):',
-            'message["data"] == len(set(channels)) and not hasattr(pubsub, "told"):\n'
+            'message["data"] == len(wanted):',
+            'message["data"] == len(wanted) and not hasattr(pubsub, "told"):\n'
             "                        pubsub.told = True",
         ),
     ],
