@@ -8,17 +8,17 @@ from lab.errors import LabError
 from lab.probes import bucket as bucket_probe
 from lab.probes.console import Reply
 from lab.probes.recorder import Recorder
-from lab.probes.timeline import Timeline
 from lab.servers.cluster import Cluster
 from lab.servers.server import Server
 from lab.views import bus as bus_views
 from lab.views import charts, diagrams, grids, network
+from lab.views import timeline as timeline_views
 from lab.views.anatomy import Anatomy
 from lab.views.base import LiveView, SideBySide, View
 from lab.views.bucket import BucketView
 from lab.views.explore import Explorer
 from lab.views.feedback import Solution
-from lab.views.key_events import KeyEvents
+from lab.views.key_events import LOG_EVERY_COMMAND, KeyEvents
 from lab.views.picture import Picture
 from lab.views.playground import PatternPlayground
 from lab.views.polling import PollingRace
@@ -66,8 +66,7 @@ def timeline(
     faults: Mapping[int, str] | None = None,
 ) -> TimelinePicture:
     """Mark each message for each subscriber. A fault's key is the number sent before it."""
-    rows = {name: list(messages) for name, messages in received.items()}
-    return TimelinePicture(Timeline(list(sent), rows, dict(faults or {})))
+    return timeline_views.draw(sent, received, {} if faults is None else faults)
 
 
 def bars(panels: Mapping[str, Mapping[str, float]]) -> Picture:
@@ -106,12 +105,15 @@ def bucket(publish: float, read: float) -> BucketView:
 
 def key_events(flags: str) -> KeyEvents:
     """Try the flags of notify-keyspace-events, on a server of its own."""
-    return KeyEvents(api.server(name="key events"), flags)
+    return KeyEvents(api.server(name="key events", config=LOG_EVERY_COMMAND), flags)
 
 
 def permissions(commands: list[str], **users: str) -> Explorer:
-    """Edit each user's ACL rules, on a server of their own, and see what they allow."""
-    server = api.server(name="permissions")
+    """Edit each user's ACL rules, on a server of their own, and see what they allow.
+
+    Each user starts out `on`, with a password and no rights.
+    """
+    commands, server = grids.check_matrix(commands, users), api.server(name="permissions")
     return Explorer(lambda **rules: grids.permissions(server, rules, commands), {}, **users)
 
 
@@ -128,6 +130,6 @@ def choices(objections: Mapping[str, list[str]]) -> View:
 def recipe(name: str) -> Solution:
     """A module to take to work. It needs redis-py alone."""
     known = {path.stem: path for path in sorted(settings.RECIPES.glob("*.py"))}
-    if name not in known:
+    if not isinstance(name, str) or name not in known:
         raise LabError(f"There is no recipe {name!r}. They are: {', '.join(known)}.")
     return Solution(known[name].read_text(encoding="utf-8").strip(), f"Save this as `{name}.py`.")
