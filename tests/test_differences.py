@@ -57,6 +57,8 @@ def observe(server, r, node):
     pane.wait_for(1)
     yield pane.messages[0].data.decode()
     yield accepts(lambda: r.config_set("notify-keyspace-events", "Koc"))
+    yield accepts(lambda: r.config_set("notify-keyspace-events", "STIV"))
+    yield accepts(lambda: r.execute_command("ACL", "SETUSER", "u", "db=1"))
     yield "refused" if "CROSSSLOT" in str(sunsubscribe(node)) else "accepted"
     yield "counted" if "pubsub_bytes" in node.call("CLUSTER", "INFO") else "not counted"
     yield accepts(lambda: server.client(protocol=3, cache_config=CacheConfig()).get("k"))
@@ -78,3 +80,24 @@ def test_the_table_is_what_the_server_does(column, engine):
         Node(engine, "A", "x", {}) as node,
     ):
         assert list(observe(server, server.client(), node)) == [row[column] for row in TABLE]
+
+
+@pytest.mark.parametrize("engine", ["valkey", "redis"])
+def test_the_labs_setting_cures_valkey_and_is_unknown_to_redis(engine):
+    with lab.server(engine, "process") as server, server.client() as r:
+        seen = observe(server, r, None)
+        assert [next(seen) for _ in range(3)][1:] == ["dropped", "correct"]
+        seen.close()
+        assert bool(r.config_get("min-string-size-avoid-copy-reply")) == (engine == "valkey")
+        assert ("valkey_version" in r.info()) == (engine == "valkey")
+
+
+@pytest.mark.parametrize(("setting", "understated"), [(16384, True), (0, False)])
+def test_valkey_understates_a_backlog_of_large_messages(setting, understated):
+    config = {"min-string-size-avoid-copy-reply": setting}
+    with lab.server("valkey", "process", config=config) as server, Link(server) as stalled:
+        stalled.call("SUBSCRIBE", "flood")
+        r = server.client()
+        assert all(r.publish("flood", b"x" * 65536) for _ in range(400))  # 25 MiB
+        (subscriber,) = r.client_list(_type="pubsub")
+        assert (int(subscriber["omem"]) < 2**20) == understated
