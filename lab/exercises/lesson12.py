@@ -92,8 +92,9 @@ def _deliver(trial: Trial, tool: str, name: str, timeline: Timeline) -> None:
     "A job must be in some list at every moment until it is done. Which command moves it in one step?",
     "`lmove` it to your own list, handle it, then `lrem` it from there. Before you take a new one, "
     "finish whatever is on your own list.",
-    '`while (job := client.lindex(mine, -1) or client.lmove(queue, mine, "RIGHT", "LEFT")) is not '
-    "None:` call `handle(job)`, then `client.lrem(mine, 1, job)`.",
+    "In a loop, take `client.lindex(mine, -1)`, or if that is `None`, `client.lmove(queue, mine, "
+    '"RIGHT", "LEFT")`. Return if that is `None` too. Call `handle(job)`, then '
+    "`client.lrem(mine, 1, job)`.",
 )
 def work_through(trial: Trial) -> str:
     _crash_and_restart(trial, "no crash", commands=None, job=None)

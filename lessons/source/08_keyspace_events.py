@@ -29,11 +29,12 @@ The flag `A` stands for "all". We set it, listen to every channel, and change a 
 """
 
 # %%
-feed = lab.watch(server, patterns="*", name="feed")
 r.config_set("notify-keyspace-events", "A")  # CONFIG SET notify-keyspace-events A
+feed = lab.watch(server, patterns="*", name="feed")
 r.set("price:tea", 450)
 
 feed.catch_up()
+feed.close()
 feed.received
 
 # %% [markdown] tags=["answer"]
@@ -44,14 +45,26 @@ None. `A` chooses which events, but not where they go. You also need `K`, or `E`
 # %% tags=["claim"]
 assert feed.received == 0
 
+
+def announced(flags, *commands):
+    """The channels that hear of these commands, on a new server with these flags."""
+    with lab.server(name="claim", config={"notify-keyspace-events": flags}) as fresh:
+        pane, console = lab.watch(fresh, patterns="*"), fresh.console()
+        assert not any("error" in str(console.send(command)) for command in commands)
+        pane.catch_up()
+    return [message.channel.decode().removeprefix("__keyevent@0__:") for message in pane.messages]
+
+
+assert announced("", "SET a 1") == announced("KE", "SET a 1") == []
+
 # %% [markdown]
 """
 Try again, with all three flags.
 """
 
 # %%
-feed = lab.watch(server, patterns="*", name="feed")
 r.config_set("notify-keyspace-events", "KEA")
+feed = lab.watch(server, patterns="*", name="feed")
 r.set("price:tea", 480)
 
 feed.catch_up()
@@ -59,7 +72,10 @@ feed.close()
 feed
 
 # %% tags=["claim"]
-assert [message.data for message in feed.messages[:2]] == [b"set", b"price:tea"]
+assert [(message.channel, message.data) for message in feed.messages] == [
+    (b"__keyspace@0__:price:tea", b"set"),
+    (b"__keyevent@0__:set", b"price:tea"),
+]
 
 # %% [markdown]
 """
@@ -76,28 +92,42 @@ The other flags choose classes of event.
 |---|---|---|---|
 | `g` | `DEL`, `EXPIRE`, `RENAME` | `x` | a key expired |
 | `$` | commands on strings | `e` | a key was evicted, to free memory |
-| `l`, `h`, `s`, `z`, `t` | on lists, hashes, sets, sorted sets, streams | `n`, `m` | a key is new; a read missed |
+| `l`, `h`, `s`, `z`, `t` | on lists, hashes, sets, sorted sets, streams | `n`, `m` | a key is new (since Redis 7.0); a read missed |
 
-Tick some, and type commands: `SET a 1 EX 2` and wait; `DEL a`; `RPUSH list x`; `GET nothing`.
+These boxes and their console have a server of their own. Tick some, and type commands: `SET a 1 EX 2` and wait; `DEL a`; `RPUSH list x`; `GET nothing`.
 """
 
 # %%
-lab.show.key_events("E$x")
+boxes = lab.show.key_events("E$x")
+boxes
+
+# %% tags=["claim"]
+writes = "SET a 1", "RPUSH l x", "HSET h f v", "SADD s x", "ZADD z 1 x", "XADD t * f v"
+for flag, event in zip("$lhszt", ("set", "rpush", "hset", "sadd", "zadd", "xadd"), strict=True):
+    assert announced("E" + flag, *writes) == [event]
+generic = announced("Eg", "SET a 1", "EXPIRE a 60", "RENAME a b", "DEL b")
+assert generic == ["expire", "rename_from", "rename_to", "del"]
+assert announced("Enm", "GET a", "SET a 1") == ["keymiss", "new"]
+assert announced("EA", "GET a", "SET a 1", "FLUSHALL") == ["set"]
 
 # %% [markdown]
 """
-`A` is short for all the ordinary classes, but not for `n` and `m`. Redis has a few more classes that `A` leaves out. `FLUSHALL` announces nothing at all. Each class costs a little on every such command, whether or not anyone listens, so choose the fewest.
+`A` is short for all the ordinary classes, but not for `n` and `m`. Redis 8.8 has a few more classes that `A` leaves out. `FLUSHALL` announces nothing at all. Each class costs a little on every such command, whether or not anyone listens, so choose the fewest.
 
-The setting belongs to the whole server, and `CONFIG SET` replaces it. Read it first. Flags may come back in another order, and repeating one does no harm.
+The setting belongs to the whole server, and `CONFIG SET` replaces it. Read it first. Flags may come back in another order, and repeating one does no harm. This reads the server behind the boxes, so tick another and run it again.
 """
 
 # %%
-r.config_get("notify-keyspace-events")  # CONFIG GET notify-keyspace-events
+boxes.server.client().config_get("notify-keyspace-events")  # CONFIG GET notify-keyspace-events
 
 # %% tags=["claim"]
-feed = lab.watch(server, patterns=["*:new", "*:keymiss"], name="unlisted")
-r.get("nothing"), r.set("fresh", 1), r.delete("fresh"), feed.catch_up(), feed.close()
-assert feed.received == 0
+with lab.server(name="claim") as fresh, fresh.client() as client:
+    for given, reported in ("KEAE", "AKE"), ("KEAn", "AKE"), ("Ex", "xE"):
+        client.config_set("notify-keyspace-events", given)
+        assert client.config_get("notify-keyspace-events") == {"notify-keyspace-events": reported}
+    fresh.restart()
+    assert client.config_get("notify-keyspace-events") == {"notify-keyspace-events": ""}
+assert announced("EAn", "SET a 1") == ["new", "set"]
 
 # %% [markdown]
 """
@@ -150,10 +180,12 @@ events
 
 # %% tags=["claim"]
 assert [event for event, _ in events] == ["del", "expire", "expired", "evicted"]
+at_once = "expired" if server.engine == "valkey" else "del"
+assert announced("Egx", "SET a 1", "EXPIRE a 0") == [at_once]
 
 # %% [markdown]
 """
-`expire` says that a time limit was set, and `expired` that it ran out. By then the value is gone, so keep whatever you will need, such as the basket, under another key. The servers differ on `EXPIRE key 0`: Valkey reports `expired`, and Redis `del`.
+`expire` says that a time limit was set, and `expired` that it ran out. By then the value is gone, so keep whatever you will need, such as the basket, under another key. The servers differ on `EXPIRE key 0`: Valkey 9.1 reports `expired`, and Redis 8.8 `del`.
 
 ### How prompt is `expired`?
 
@@ -168,21 +200,23 @@ With 50,000 long sessions beside them, how many of the twenty are reported in th
 # %% tags=["varying"]
 import time
 
-reported = {}
+short_sessions, seconds, reported = 20, 1, {}
 
 
 def expiry(long_sessions=50_000):
-    r.flushall()
-    r.config_set("notify-keyspace-events", "Ex")
-    fill = "for n = 1, ARGV[1] do redis.call('SET', n, '', 'EX', 3600) end"
-    r.eval(fill, 0, long_sessions)  # a Lua script, to make them all in one call
-    pane = lab.watch(server, "__keyevent@0__:expired")
-    for number in range(20):
-        r.set(f"session:{number}", "basket", px=50)
-    time.sleep(1)
-    pane.catch_up()
-    reported[f"beside {long_sessions:,}"] = pane.received
-    return lab.show.bars({"Of 20 expiries, reported within a second": reported})
+    if long_sessions not in range(200_001):
+        raise lab.LabError("Choose a whole number of long sessions, from 0 to 200,000.")
+    with lab.server(name="sessions", config={"notify-keyspace-events": "Ex"}) as sessions:
+        client, pane = sessions.client(), lab.watch(sessions, "__keyevent@0__:expired")
+        fill = "for n = 1, ARGV[1] do redis.call('SET', n, '', 'EX', 3600) end"
+        client.eval(fill, 0, long_sessions)  # a Lua script, to make them all in one call
+        for number in range(short_sessions):
+            client.set(f"session:{number}", "basket", px=50)
+        time.sleep(seconds)
+        pane.catch_up()
+    reported[long_sessions] = pane.received
+    bars = {f"beside {count:,}": reported[count] for count in sorted(reported)}
+    return lab.show.bars({f"Expiries reported within {seconds} s, out of {short_sessions}": bars})
 
 
 expiry(0)
@@ -190,11 +224,11 @@ lab.show.explore(expiry, long_sessions=[0, 100, 1000, 10_000, 50_000])
 
 # %% [markdown] tags=["answer"]
 """
-Hardly any. The server has no timer for each key. It removes an expired key when someone touches it, or when it comes across it while sampling a few keys, ten times a second. The event marks the removal, and may be minutes late. For work that is due at a set time, keep the deadlines in a sorted set and poll that.
+Hardly any. The server has no timer for each key. It removes an expired key when someone touches it, or when it comes across it while sampling a few keys, by default ten times a second. The event marks the removal, and may be minutes late. For work that is due at a set time, keep the deadlines in a sorted set and poll that.
 """
 
 # %% tags=["claim"]
-assert reported["beside 50,000"] < 10 < reported["beside 0"]
+assert reported[50_000] < 10 < reported[0] and r.config_get("hz") == {"hz": "10"}
 
 # %% [markdown]
 """
@@ -211,6 +245,10 @@ r.publish("__keyevent@0__:expired", "session:ana")  # any client can do this
 watcher.wait_for(1)
 print("Told of an expiry:", b"session:ana" in [message.data for message in watcher.messages])
 print("The session exists:", r.exists("session:ana") == 1)
+
+# %% tags=["claim"]
+assert [message.data for message in watcher.messages] == [b"session:ana"]
+assert r.exists("session:ana")
 
 # %% [markdown]
 """
@@ -283,9 +321,18 @@ About a third. Unlike a `PUBLISH`, an event stays on the node where it happened,
 assert heard == [key for key in keys if cluster.owner(key.decode()) is cluster.owner("price:0")]
 assert len(heard) < 20
 
+with lab.cluster(replicas=1, name="claim", config={"notify-keyspace-events": "E$gx"}) as copied:
+    primary = copied.owner("k")
+    panes = [lab.watch(node, patterns="*") for node in (primary, copied[f"{primary.name}1"])]
+    copied.client().set("k", 1, px=200)
+    for pane, last in zip(panes, (b"expired", b"del"), strict=True):
+        pane.wait_for(3)
+        assert [m.channel.split(b":")[1] for m in pane.messages] == [b"set", b"expire", last]
+assert callable(rc.keyspace_notifications)
+
 # %% [markdown]
 """
-So you must listen on more nodes, but not on all: a replica repeats each write of its primary, and announces it again.
+So you must listen on more nodes, but not on all: a replica repeats each write of its primary, and announces it again, though not always by the same name. An expiry reaches it as a deletion, so it says `del`, not `expired`.
 
 ### Exercise 3: `subscribe_everywhere`
 
@@ -309,7 +356,7 @@ def subscribe_everywhere(cluster, channel):
 
 # %% [markdown] tags=["why"]
 """
-Each key is written on exactly one primary, so the primaries cover everything once. The list is right only until a failover or a new shard, and must then be made again. redis-py packages this as `cluster.keyspace_notifications()`, though you must still set the flags on every node yourself.
+Each key is written on exactly one primary, so the primaries cover everything once. The list is right only until a failover or a new shard, and must then be made again. redis-py 8 packages this as `cluster.keyspace_notifications()`, though you must still set the flags on every node yourself.
 """
 
 # %% [markdown]
@@ -330,7 +377,7 @@ Each key is written on exactly one primary, so the primaries cover everything on
 
 # %% [markdown] tags=["answer"]
 """
-1. `__keyspace@0__:price:tea`, with `K`, `$` for writes, `g` for `DEL`, and `x` and `e` if it can expire or be evicted.
+1. `__keyspace@0__:price:tea`, with `K`, `$` for writes, `g` for `DEL`, and `x` and `e` if it can expire or be evicted. Even then, `FLUSHALL` goes unannounced.
 2. The event comes when the server notices, which can be much later, and it is lost if nobody is listening.
 3. Not from events. It must scan for baskets whose session no longer exists.
 """

@@ -48,11 +48,24 @@ read
 
 # %% [markdown] tags=["answer"]
 """
-No exception. At its next read, redis-py found the connection closed, made another and subscribed again. That is helpful, and it hides a loss. The only evidence is the extra `subscribe` confirmation, which most programs throw away.
+No exception. At its next read, redis-py found the connection closed, made another and subscribed again. That is helpful, and it hides a loss. The only evidence in what it reads is the extra `subscribe` confirmation, which most programs throw away.
 """
 
 # %% tags=["claim"]
 assert read == [1, 2, 3, "subscribe", 7, 8, 9]
+
+import redis
+
+with redis.Redis.from_url(server.url) as by_url, by_url.pubsub() as raising:
+    raising.subscribe("claim")
+    raising.get_message(timeout=5)
+    kill(None)
+    raised = None
+    try:
+        raising.get_message(timeout=5)
+    except redis.ConnectionError as error:
+        raised = error
+assert raised and not isinstance(raised, ConnectionError)
 
 # %% [markdown]
 """
@@ -60,7 +73,7 @@ Whether a client does that depends on how it was made. Code that you share must 
 
 | Made with | When its connection fails |
 |---|---|
-| `Redis(host=...)`, as here | It tries again by itself, and raises only if that goes on failing. |
+| `Redis(host=...)`, as here | Since redis-py 6, it tries again by itself, and raises only if that goes on failing. In redis-py 5 it is like the other kind. |
 | `Redis.from_url(...)` | It raises at once: `redis.ConnectionError`, which is not Python's own class of that name, or `redis.TimeoutError` if the server does not answer. |
 
 Two more faults. The server restarts. Or the link goes **half open**: something in between, often a firewall that has forgotten a quiet connection, drops every packet and tells neither end.
@@ -160,17 +173,28 @@ with link.client(health_check_interval=0.1) as client, client.pubsub() as pubsub
     second = [pubsub.get_message(timeout=0.1) for _ in range(10)]
     counted = r.publish("stock", 10)
 
-print("A second on the dead link:", set(second), "and PUBLISH still returns", counted)
+print("After that it read", set(second), "and PUBLISH returned", counted)
 
 # %% [markdown] tags=["answer"]
 """
 Never. It sends the pings, and does not mind that no answer comes. A real **heartbeat** needs both halves: call `pubsub.ping()` after a silence, and give up on the connection if the silence goes on.
 
-The operating system has a slow heartbeat of its own, TCP keepalive, which redis-py turns on. That finds a cut cable after 45 seconds. It is fooled by a stuck proxy, or by our relay, since their machine still answers.
+The operating system has a slow heartbeat of its own, TCP keepalive. redis-py 8 turns it on, set to find a cut cable after 45 seconds; earlier versions leave it off. It is fooled by a stuck proxy, or by our relay, since their machine still answers.
 """
 
 # %% tags=["claim"]
 assert set(second) == {None} and counted == 1
+
+keepalive = r.connection_pool.make_connection()
+probes, apart, idle = sorted(keepalive.socket_keepalive_options.values())
+assert keepalive.socket_keepalive and idle + probes * apart == 45
+
+pings, counting = [], lab.relay(server, name="claim")
+with counting.client(health_check_interval=0.05) as checked, checked.pubsub() as quiet:
+    quiet.subscribe("claim")
+    quiet.get_message(timeout=5)
+    counting.before("PING", pings.append)
+    lab.wait_until(lambda: quiet.get_message(timeout=0.05) is None and len(pings) >= 2)
 
 # %% [markdown]
 """
@@ -180,23 +204,26 @@ assert set(second) == {None} and counted == 1
 """
 
 # %%
-import queue
+payloads, errors, handled = ["twelve", 12], [], []
+with r.pubsub() as pubsub:
+    pubsub.subscribe(counts=lambda message: handled.append(int(message["data"])))
+    pubsub.get_message(timeout=5)
+    thread = pubsub.run_in_thread(
+        0.1, daemon=True, exception_handler=lambda error, *_: errors.append(error)
+    )
 
-errors, handled = queue.Queue(), queue.Queue()
-pubsub = r.pubsub()
-pubsub.subscribe(counts=lambda message: handled.put(int(message["data"])))
-pubsub.get_message(timeout=5)
-thread = pubsub.run_in_thread(0.1, daemon=True, exception_handler=lambda e, *_: errors.put(e))
+    for payload in payloads:
+        r.publish("counts", payload)
+    lab.wait_until(lambda: len(errors + handled) == len(payloads) or not thread.is_alive())
+    thread.stop()
 
-r.publish("counts", "twelve")
-r.publish("counts", 12)
-print("Raised:", repr(errors.get(timeout=5)))
-print("And then handled:", handled.get(timeout=5))
-thread.stop()
+print("Raised:", errors)
+print("Handled:", handled)
 
 # %% tags=["claim"]
 import threading
 
+assert [type(error) for error in errors] == [ValueError] and handled == [12]
 with r.pubsub() as unguarded:
     unguarded.subscribe(unguarded=lambda message: 1 / 0)
     hook, threading.excepthook = threading.excepthook, lambda failure: None
@@ -223,23 +250,30 @@ assert mailer.received == 2
 
 # %% [markdown]
 """
-**The pool runs dry.** A client keeps a **pool** of connections, at most 100 by default. Each `PubSub` holds one of them until it is closed. Unsubscribing does not give it back, and then ordinary commands fail. Use `with`, and give long-lived subscriptions a client of their own.
+**The pool runs dry.** A client keeps a **pool** of connections. In redis-py 8 it holds at most 100 by default; earlier versions go on until the server, or the operating system, refuses. Each `PubSub` holds one of them until it is closed. Unsubscribing does not give it back, and then ordinary commands fail. Use `with`, and give long-lived subscriptions a client of their own.
 """
 
 # %%
 import redis
 
+forgotten, refusal = [], None
 with server.client(max_connections=3) as small:
-    forgotten = [small.pubsub() for _ in range(3)]
-    for pubsub in forgotten:
-        pubsub.subscribe("done")
-        pubsub.unsubscribe()
     try:
-        small.get("stock")
+        for _ in range(3):
+            (pubsub := small.pubsub()).subscribe("done")
+            pubsub.unsubscribe()
+            forgotten.append(pubsub)
+        small.ping()
     except redis.ConnectionError as error:
-        print("GET failed:", error)
-    forgotten[0].close()
-    print("After closing one:", small.ping())
+        refusal = error
+    print(f"With {len(forgotten)} left open, the next command:", refusal or "works")
+    for pubsub in forgotten[:1]:
+        pubsub.close()
+        print("After closing one, PING:", small.ping())
+
+# %% tags=["claim"]
+assert len(forgotten) == 3 and isinstance(refusal, redis.exceptions.MaxConnectionsError)
+assert r.connection_pool.max_connections == 100
 
 # %% [markdown]
 """
@@ -255,10 +289,12 @@ with link.client() as client, client.pubsub() as pubsub:
     pubsub.subscribe("done:7")
     early = r.publish("done:7", "")
     pubsub.get_message(timeout=5)
-    print("Heard by", early, "before the confirmation, and by", r.publish("done:7", ""), "after it")
+    late = r.publish("done:7", "")
+
+print("Heard by", early, "before reading the confirmation, and by", late, "after it")
 
 # %% tags=["claim"]
-assert early == 0
+assert (early, late) == (0, 1)
 
 # %% [markdown]
 """
@@ -347,7 +383,7 @@ The solution needs nothing but redis-py. `lab.show.recipe("resilient_subscriber_
 # %% [markdown] tags=["answer"]
 """
 1. A change between the two is in neither the reload nor the channel.
-2. The only sign of a silent reconnect.
+2. The only sign of a silent reconnect among the messages.
 3. It was published twice. Each publish was delivered once.
 """
 

@@ -47,7 +47,7 @@ print("PUBLISH returned", heard_by)
 
 # %% [markdown] tags=["answer"]
 """
-No, and no. **Channels have rules of their own**, apart from keys, and a new user has none. `subscribe` only sends, so the refusal waits for the first read. If that is in a thread whose errors nobody sees, you have a service that is connected and deaf.
+No, and no. **Channels have rules of their own**, apart from keys, and since Redis 7.0 a new user has none. `subscribe` only sends, so the refusal waits for the first read. If that is in a thread whose errors nobody sees, you have a service that is connected and deaf.
 """
 
 # %% tags=["claim"]
@@ -59,11 +59,15 @@ The server keeps a log of refusals, and can show you a user's rules.
 """
 
 # %%
-entry = admin.acl_log(1)[0]  # ACL LOG 1
-print({field: entry[field] for field in ("username", "reason", "object")})
+log = admin.acl_log(128)  # ACL LOG 128
+refused = {(entry["reason"], entry["object"]) for entry in log if entry["username"] == "mailer"}
+print("The mailer was refused:", sorted(refused))
 
 user = admin.acl_getuser("mailer")  # ACL GETUSER mailer
 print({field: user[field] for field in ("keys", "channels")})
+
+# %% tags=["claim"]
+assert refused == {("channel", "orders:paid")} and not user["channels"]
 
 # %% [markdown]
 """
@@ -79,7 +83,7 @@ print({field: user[field] for field in ("keys", "channels")})
 | `~price:*` | Keys that match. |
 | `&orders:*` | Channels that match. |
 
-`ACL DRYRUN user command...` asks whether something would be allowed, without doing it. This matrix is made of its answers.
+`ACL DRYRUN user command...` (since Redis 7.0) asks whether the rules allow something, without doing it. It does not ask whether the user can log in, so it says yes even to one that is `off`. This matrix checks both. Its users start out `on`, with a password, on a server of their own.
 """
 
 # %% [markdown] tags=["predict"]
@@ -106,12 +110,26 @@ matrix
 
 # %% [markdown] tags=["answer"]
 """
-No. A channel's name is matched against the rules, but a pattern must **equal** one of them, letter for letter. Notice too that one forbidden channel fails the whole command, and that `@pubsub` allows publishing but not `PING`.
+No. A channel's name is matched against the rules, but a pattern must **equal** one of them, letter for letter. The one exception is the rule `&*`, which allows every pattern. Notice too that one forbidden channel fails the whole command, and that `@pubsub` allows publishing but not `PING`.
 """
 
 # %% tags=["claim"]
 assert "PSUBSCRIBE orders:*: mailer\nPSUBSCRIBE orders:eu:*: nobody" in repr(matrix)
 assert "payments:declined: nobody" in repr(matrix) and "PING: catalog\n" in repr(matrix)
+assert "PUBLISH orders:paid forged: mailer" in repr(matrix)
+
+for rule in "&*", "&orders:*:failed":
+    set_user("claim", "reset", "off", "+psubscribe", rule)
+    assert admin.acl_dryrun("claim", "PSUBSCRIBE", "orders:*:failed") == b"OK"
+
+with lab.server(name="claim") as fresh:
+    typed = fresh.console()
+    typed.send("ACL SETUSER u off >a -@all")
+    assert "WRONGPASS" in str(typed.send("AUTH u a"))
+    typed.send("ACL SETUSER u on")  # rules add up, and logging in needs none
+    assert str(typed.send("AUTH u a")) == "OK"
+    fresh.restart()
+    assert "u" not in fresh.client().acl_users()
 
 # %% [markdown]
 """
@@ -158,6 +176,7 @@ console
 # %% tags=["claim"]
 words = [reply.split()[1] for reply in replies if "error" in reply]
 assert words == ["NOAUTH", "WRONGPASS", "NOPERM", "NOPERM"]
+assert "'get' command" in replies[-2] and "channel" in replies[-1]
 
 # %% [markdown]
 """
@@ -179,6 +198,7 @@ leaks
 
 # %% tags=["claim"]
 assert len(leaks) == 2
+assert b"teapots:plan-to-buy-mugs" in mugs.scan_iter() and not mugs.randomkey().startswith(b"mugs:")
 
 # %% [markdown]
 """
@@ -204,7 +224,7 @@ def create_tenant(admin, tenant, password):
 
 # %% [markdown] tags=["why"]
 """
-A list of commands cannot grow behind your back, as a category does with each release. The colon keeps `tea` out of `teapots`. At work, allow only letters and digits in a tenant's name, since one called `*` would own everything. Tenants still share the server's memory and time, which no ACL divides.
+A list of commands cannot grow behind your back, as a category does with each release. The colon keeps `tea` out of `teapots`. At work, allow only letters and digits in a tenant's name, since one called `*` would own every tenant's names. Tenants still share the server's memory and time, which no ACL divides.
 """
 
 # %% [markdown]
@@ -239,20 +259,20 @@ revocations = {
     "DELUSER": "ACL DELUSER partner",
     "CLIENT KILL": "CLIENT KILL USER partner",
 }
-heard = {}
+orders, revoked_after, heard = range(1, 7), 3, {}
 for name, command in revocations.items():
     set_user("partner", "reset", "on", ">assam", "&deliveries", "+subscribe")
     with connect("partner", "assam") as partner:
         pubsub, heard[name] = subscribe(partner), []
-        for order in range(1, 7):
-            if order == 4:
+        for order in orders:
+            if order == revoked_after + 1:
                 admin.execute_command(*command.split())
             if admin.publish("deliveries", order):
                 heard[name].append(int(pubsub.get_message(timeout=5)["data"]))
             else:
                 pubsub = subscribe(partner)
 
-lab.show.timeline(range(1, 7), heard, {3: "revoked"})
+lab.show.timeline(orders, heard, {revoked_after: "revoked"})
 
 # %% [markdown] tags=["answer"]
 """
@@ -260,7 +280,7 @@ Only `resetchannels` and `DELUSER`. Passwords are checked at login and commands 
 """
 
 # %% tags=["claim"]
-assert [len(orders) for orders in heard.values()] == [6, 6, 6, 3, 3, 5]
+assert [len(got) for got in heard.values()] == [6, 6, 6, 3, 3, 5]
 
 # %% [markdown]
 """
@@ -283,7 +303,7 @@ def revoke(admin, name):
 
 # %% [markdown] tags=["why"]
 """
-`off` shuts the door, and the kill removes those who are inside. The other way round, the client is back in before the door shuts, and then `off` does not touch it. In a cluster, each node has its own users and connections, so do both on every node.
+`off` shuts the door, and the kill removes those who are inside. The other way round, the client can be back in before the door shuts, and then `off` does not touch it. In a cluster, each node has its own users and connections, so do both on every node.
 """
 
 # %% [markdown]
@@ -297,13 +317,18 @@ A user may have several passwords. Add the new one, move the services over, and 
 import hashlib
 import secrets
 
-set_user("mailer", "resetpass", ">earl-grey")
-new_password = secrets.token_hex()
-set_user("mailer", "#" + hashlib.sha256(new_password.encode()).hexdigest())
-both = [connect("mailer", each).ping() for each in ("earl-grey", new_password)]
+old, new = "lapsang", secrets.token_hex()
+set_user("till", "reset", "on", f">{old}", "+ping")
 
-set_user("mailer", "<earl-grey")
-print("During the change:", both, "Passwords left:", len(admin.acl_getuser("mailer")["passwords"]))
+set_user("till", "#" + hashlib.sha256(new.encode()).hexdigest())
+both = [connect("till", password).ping() for password in (old, new)]
+
+set_user("till", f"<{old}")
+print("During the change:", both, "Passwords left:", len(admin.acl_getuser("till")["passwords"]))
+
+# %% tags=["claim"]
+assert both == [True, True] and connect("till", new).ping()
+assert "WRONGPASS" in str(server.console(name="claim").send(f"AUTH till {old}"))
 
 # %% [markdown]
 """
@@ -313,7 +338,7 @@ If the old one was stolen, kill the user's connections as well. On the command l
 
 - Commands, keys and channels each have their own rules, and a new user has no channels.
 - A refused subscription shows at the next read, and in `ACL LOG`.
-- A pattern must equal a rule.
+- A pattern must equal a rule, unless the user has `&*`.
 - `off` and a new password do not stop a live subscriber. Turn the user off, then kill its connections.
 
 **Questions**
@@ -325,7 +350,7 @@ If the old one was stolen, kill the user's connections as well. On the command l
 
 # %% [markdown] tags=["answer"]
 """
-1. A channel rule. Older servers gave every user all channels by default.
+1. A channel rule. Before Redis 7.0, every user had all channels by default.
 2. That very pattern, `&orders:*:failed`.
 3. Messages carry no sender, so whoever may publish there can announce a payment that never happened.
 """

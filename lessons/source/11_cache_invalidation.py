@@ -17,6 +17,7 @@ database = {"tea": 450}
 
 class App:
     def __init__(self, client):
+        self.client = client  # a client that nothing refers to closes its connections
         self.cache, self.pubsub = {}, client.pubsub()
         self.pubsub.subscribe("invalidate")  # SUBSCRIBE invalidate
         self.listen()
@@ -51,6 +52,8 @@ Now all eight have the price cached. One loses its connection for a moment, just
 
 # %%
 def change_the_price(broadcast=True, unplugged=1):
+    if unplugged not in range(9):
+        raise lab.LabError("There are eight apps, so unplug a whole number of them, from 0 to 8.")
     database["tea"], link = 450, lab.relay(server)
     apps = [App(link.client() if number < unplugged else r) for number in range(8)]
     for app in apps:
@@ -77,6 +80,11 @@ Until the price changes again, which may be never. One lost message leaves a cop
 
 # %% tags=["claim"]
 assert "1 of 8" in repr(change_the_price()) and "0 of 8" in repr(change_the_price(unplugged=0))
+assert "8 of 8" in repr(change_the_price(broadcast=False, unplugged=0))
+
+uncut = App(lab.relay(server, name="claim").client())  # it is the cut that loses the message
+uncut.price("tea"), r.publish("invalidate", "tea"), uncut.listen(), uncut.pubsub.close()
+assert uncut.cache == {}
 
 # %% [markdown]
 """
@@ -119,7 +127,9 @@ Give every entry a **time to live**, or TTL, after which it is loaded again. Inv
 
 # %%
 apps, products = 8, 5000
-ttls = {"1 s": 1, "10 s": 10, "1 min": 60, "10 min": 600}
+ttls = {f"TTL {seconds:,} s": seconds for seconds in (1, 10, 60, 600)}
+if min(ttls.values()) <= 0:
+    raise lab.LabError("A TTL must be above 0. With no time to live, every request is a load.")
 lab.show.bars(
     {
         "Stale for at most, in seconds": ttls,
@@ -240,7 +250,7 @@ One version counter is enough to pass. This answer, which needs only redis-py, u
 """
 ### Built in: `CLIENT TRACKING`
 
-If the prices are keys in Valkey or Redis itself, that server can send the invalidations, and no writer can forget to. It remembers which keys a connection has read, and pushes a message when one changes. This needs RESP3, from [lesson 05](05_subscriber_context_and_resp3.ipynb).
+If the prices are keys in Valkey or Redis itself, that server can send the invalidations, and no writer can forget to. It remembers which keys a connection has read, and pushes a message when one changes. To get it on that same connection you need RESP3, from [lesson 05](05_subscriber_context_and_resp3.ipynb); RESP2 can only redirect it to a second one.
 """
 
 # %% [markdown] tags=["predict"]
@@ -262,15 +272,25 @@ tracker
 
 # %% [markdown] tags=["answer"]
 """
-One. After it, the server assumes that the copy is gone, until the connection reads the key again. `CLIENT TRACKING ON BCAST PREFIX price:` reports every change instead.
+One. After it, the server assumes that the copy is gone, until the connection reads the key again. `CLIENT TRACKING ON BCAST PREFIX price:` goes on reporting changes to all such keys instead, read or not.
 """
 
 # %% tags=["claim"]
 assert push.value == [b"invalidate", [b"price:tea"]] and not tracker.receive(0).frames
 
+broadcast, reader, listener = (server.console(p, f"claim {n}") for n, p in enumerate((3, 2, 2)))
+broadcast.send("CLIENT TRACKING ON BCAST PREFIX price:")
+reader.send(f"CLIENT TRACKING ON REDIRECT {listener.send('CLIENT ID').value}")
+listener.send("SUBSCRIBE __redis__:invalidate")
+for cents in 480, 520:
+    reader.send("GET price:chai")
+    r.set("price:chai", cents)
+    assert broadcast.receive().value == [b"invalidate", [b"price:chai"]]
+    assert listener.receive().value[-1] == [b"price:chai"]
+
 # %% [markdown]
 """
-The same rules hold: flush when the connection is lost, and mind the race. redis-py 8.2 can do all of it for you, with `cache_config=CacheConfig()`, but only on Redis 7.4 and later. It takes Valkey for an older Redis, and refuses to connect.
+The same rules hold: flush when the connection is lost, and mind the race. redis-py 8.2 can do all of it for you, with `cache_config=CacheConfig()`, but only on Redis 7.4 and later. It takes Valkey 9.1 for an older Redis, and refuses to connect.
 
 ## Recap
 

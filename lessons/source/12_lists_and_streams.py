@@ -13,9 +13,15 @@ import lab
 server = lab.server()
 r = server.client()
 
-r.publish("orders:paid", "order 1001")  # PUBLISH orders:paid "order 1001"
-r.lpush("paid:list", "order 1001")  # LPUSH paid:list "order 1001"
-r.xadd("paid:stream", {"order": 1001}, id="1-0")  # XADD paid:stream 1-0 order 1001
+
+def send_one_order():
+    r.delete("paid:list", "paid:stream")
+    r.publish("orders:paid", "order 1001")  # PUBLISH orders:paid "order 1001"
+    r.lpush("paid:list", "order 1001")  # LPUSH paid:list "order 1001"
+    return r.xadd("paid:stream", {"order": 1001}, id="1-0")  # XADD paid:stream 1-0 order 1001
+
+
+send_one_order()
 
 # %% [markdown] tags=["predict"]
 """
@@ -23,9 +29,14 @@ The warehouse comes along, and then the accounts department. What does each get 
 """
 
 # %%
+send_one_order()  # afresh, so that you can run this cell again
+
 got = {}
 for reader in ("warehouse", "accounts"):
-    heard = lab.watch(server, "orders:paid", name=reader).messages
+    channel = lab.watch(server, "orders:paid", name=reader)
+    channel.catch_up()
+    channel.close()
+    heard = channel.messages
     taken = r.rpop("paid:list")  # RPOP paid:list
     read = r.xrange("paid:stream")  # XRANGE paid:stream - +
     got[reader] = heard, taken, read
@@ -37,6 +48,7 @@ From the channel, nothing: a message is heard live or never. From the list, the 
 """
 
 # %% tags=["claim"]
+assert got["warehouse"][:2] == ([], b"order 1001")
 assert got["accounts"][:2] == ([], None) and got["accounts"][2] == got["warehouse"][2] != []
 
 # %% [markdown]
@@ -96,23 +108,21 @@ Think of a job of your own, and tick the box for each yes.
 
 1. May it lose some messages?
 2. Does a reader need history, the messages from before it came?
-3. Do many receivers each need a copy?
+3. Does each receiver need its own copy? If they share the work out, the answer is no.
 4. Can a receiver be slow?
 """
 
 
 # %%
-def chooser(may_lose_some=True, needs_history=False, many_receivers=True, slow_receivers=False):
+def chooser(may_lose_some=True, needs_history=False, copy_for_each=True, slow_receivers=False):
     against = {
         "Pub/Sub": [
             not may_lose_some and "loses what is sent while a reader is away",
             needs_history and "keeps nothing",
+            not copy_for_each and "gives every reader a copy, so cannot share work out",
             slow_receivers and "disconnects a reader that falls behind",
         ],
-        "list": [
-            needs_history and "forgets an item once it is taken",
-            many_receivers and "gives each item to one reader only",
-        ],
+        "list": [copy_for_each and "gives each item to one reader only"],
         "stream": [],
     }
     return lab.show.choices({tool: [why for why in whys if why] for tool, whys in against.items()})
@@ -120,9 +130,19 @@ def chooser(may_lose_some=True, needs_history=False, many_receivers=True, slow_r
 
 lab.show.explore(chooser)
 
+# %% tags=["claim"]
+import itertools
+
+assert "Pub/Sub: ✔" in repr(chooser(True, False, True, False))  # typing and presence
+for slow in False, True:
+    assert "list: ✔" in repr(chooser(False, True, False, slow))  # labels
+    assert "stream: ✔" in repr(chooser(False, True, True, slow))  # orders and the audit
+for lose, history, slow in itertools.product((False, True), repeat=3):
+    assert "Pub/Sub: ✘" in repr(chooser(lose, history, False, slow))
+
 # %% [markdown]
 """
-Take the first that fits, since each needs more looking after than the one before. Pub/Sub shines where only the present matters and an old message would mislead: who is online, live dashboards, the latest value of something.
+Take the first that fits, since each needs more looking after than the one before. A list keeps an item only until it is taken, so for anything that must be read twice, take a stream. Pub/Sub shines where only the present matters and an old message would mislead: who is online, live dashboards, the latest value of something.
 
 ### Exercise 1: `pick_tools`
 
@@ -165,7 +185,7 @@ For typing and presence, forgetting is a feature. Labels are work to share out, 
 
 ### Keeping is not enough
 
-`RPOP` removes a job before the work is done, so a worker that crashes takes the job with it. `LMOVE` instead moves it, in one step, to a list of the worker's own, where it stays until `LREM` removes it. A worker that starts looks there first, with `LINDEX` or `LRANGE`, for what it left unfinished.
+`RPOP` removes a job before the work is done, so a worker that crashes takes the job with it. `LMOVE` (since Redis 6.2) instead moves it, in one step, to a list of the worker's own, where it stays until `LREM` removes it. A worker that starts looks there first, with `LINDEX` or `LRANGE`, for what it left unfinished.
 """
 
 # %%
@@ -173,8 +193,12 @@ r.delete("labels", "labels:w1")
 r.lpush("labels", "first", "second")
 
 job = r.lmove("labels", "labels:w1", "RIGHT", "LEFT")  # LMOVE labels labels:w1 RIGHT LEFT
-print("Working on", job, "which is safe in", r.lrange("labels:w1", 0, -1))
+in_hand = r.lrange("labels:w1", 0, -1)
+print("Working on", job, "while the worker's own list holds", in_hand)
 r.lrem("labels:w1", 1, job)  # LREM labels:w1 1 first
+
+# %% tags=["claim"]
+assert in_hand == [job] == [b"first"] and not r.exists("labels:w1")
 
 # %% [markdown]
 """
@@ -216,15 +240,20 @@ A **group** is a named position in a stream. Each group gets every entry, and sh
 Below, `0` starts the group at the beginning, and `MKSTREAM` would make the stream if there were none. The consumer `w1` then asks for `>`, the entries that nobody in its group has had. Asking for `0` would give it its own pending ones.
 """
 
+
 # %%
-r.delete("orders")
-r.xadd("orders", {"order": 1001}, id="1-0")
+def w1_takes_an_order():
+    r.delete("orders")
+    r.xadd("orders", {"order": 1001}, id="1-0")
 
-# XGROUP CREATE orders packers 0 MKSTREAM
-r.xgroup_create("orders", "packers", id="0", mkstream=True)
+    # XGROUP CREATE orders packers 0 MKSTREAM
+    r.xgroup_create("orders", "packers", id="0", mkstream=True)
 
-# XREADGROUP GROUP packers w1 COUNT 1 BLOCK 100 STREAMS orders >
-r.xreadgroup("packers", "w1", {"orders": ">"}, count=1, block=100)
+    # XREADGROUP GROUP packers w1 COUNT 1 BLOCK 100 STREAMS orders >
+    return r.xreadgroup("packers", "w1", {"orders": ">"}, count=1, block=100)
+
+
+w1_takes_an_order()
 
 # %% [markdown] tags=["predict"]
 """
@@ -232,26 +261,54 @@ r.xreadgroup("packers", "w1", {"orders": ">"}, count=1, block=100)
 """
 
 # %%
+w1_takes_an_order()  # and crashes
+
 again = [r.xreadgroup("packers", name, {"orders": ">"}, block=100) for name in ("w1", "w2")]
 (group,) = r.xinfo_groups("orders")  # XINFO GROUPS orders
 print(again, "lag:", group["lag"], "pending:", group["pending"])
 
 # %% [markdown] tags=["answer"]
 """
-It never comes back by itself. And the lag is 0, because that counts only entries that were never handed out. A group is finished when `lag` and `pending` are both 0.
+It never comes back by itself. And the lag is 0, because that counts only entries that were never handed out. If `lag` and `pending` are both 0, the group is finished. But do not wait for that alone. `lag`, which came with Redis 7.0, is `None` when the server cannot work it out, as after an `XDEL` of an unread entry. Then ask `XRANGE` whether anything follows the group's `last-delivered-id`.
 """
 
 # %% tags=["claim"]
 assert again == [[], []] and (group["lag"], group["pending"]) == (0, 1)
+assert r.xreadgroup("packers", "w1", {"orders": "0"})[0][1] == [(b"1-0", {b"order": b"1001"})]
+
+r.xack("orders", "packers", "1-0")
+r.xdel("orders", r.xadd("orders", {"order": 1002}))
+r.xadd("orders", {"order": 1003})
+(gapped,) = r.xinfo_groups("orders")
+assert gapped["lag"] is None
+assert len(r.xrange("orders", b"(" + gapped["last-delivered-id"])) == 1
 
 # %% [markdown]
 """
-Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns three things: the `start_id` for the next call (`0-0` once it has looked through them all), the entries, and the ids of any that were deleted meanwhile.
+Somebody has to ask. `XAUTOCLAIM` takes over entries that have been pending for at least some milliseconds, here 100. It returns three things: the `start_id` for the next call (`0-0` once it has looked through them all), the entries, and the ids of any that were deleted meanwhile. Redis 6.2, which brought the command, returns only the first two.
 """
 
 # %%
-print(r.xautoclaim("orders", "packers", "w2", 100))  # XAUTOCLAIM orders packers w2 100 0
-r.xack("orders", "packers", "1-0")  # XACK orders packers 1-0
+import time
+
+w1_takes_an_order()  # and crashes
+time.sleep(0.2)
+
+claimed = r.xautoclaim("orders", "packers", "w2", 100)  # XAUTOCLAIM orders packers w2 100 0
+print(claimed)
+for entry_id, _ in claimed[1]:
+    r.xack("orders", "packers", entry_id)  # XACK orders packers 1-0
+print("pending:", r.xpending("orders", "packers")["pending"])
+
+# %% tags=["claim"]
+assert claimed == [b"0-0", [(b"1-0", {b"order": b"1001"})], []]
+assert r.xlen("orders") == 1  # acknowledging removes nothing
+
+w1_takes_an_order()
+assert r.xautoclaim("orders", "packers", "w2", 60_000)[1] == []
+r.xtrim("orders", 0, approximate=False)
+assert r.xautoclaim("orders", "packers", "w2", 0) == [b"0-0", [], [b"1-0"]]
+assert "BUSYGROUP" in str(server.console(name="claim").send("XGROUP CREATE orders packers 0"))
 
 # %% [markdown]
 """
@@ -324,6 +381,8 @@ If it dies before the work, how many orders does each of the three lose? If it d
 
 # %%
 def compare(dies="before the work"):
+    if dies not in ("before the work", "after the work"):
+        raise lab.LabError('The reader dies either "before the work" or "after the work".')
     readers = {"Pub/Sub": from_channel, "list, RPOP": from_list, "stream": from_group}
     done = {name: survive(reader, dies) for name, reader in readers.items()}
     return lab.show.timeline(range(1, 10), done, {2: f"dies {dies}", 6: "back"})
@@ -408,33 +467,38 @@ Whatever is kept takes memory, and acknowledging an entry does not remove it. `M
 
 # %% tags=["varying"]
 r.delete("list", "stream", "trimmed")
-pipe = r.pipeline(transaction=False)
-for _ in range(10_000):
+count, pipe = 10_000, r.pipeline(transaction=False)
+for _ in range(count):
     order = "x" * 100
     pipe.publish("channel", order).lpush("list", order).xadd("stream", {"o": order})
     pipe.xadd("trimmed", {"o": order}, maxlen=1000)  # XADD trimmed MAXLEN ~ 1000 * o ...
 pipe.execute()
 
 sizes = {key: (r.memory_usage(key) or 0) / 1000 for key in ("channel", "list", "stream", "trimmed")}
-lab.show.bars({"Memory after 10,000 unread orders, in kB": sizes})
+lab.show.bars({f"Memory in kB, with {count:,} sent and none read": sizes})
 
 # %% tags=["claim"]
 assert sizes["channel"] == 0 < sizes["trimmed"] < sizes["stream"] / 5 and r.xlen("trimmed") >= 1000
 
 # %% [markdown]
 """
-Without trimming, the server reaches `maxmemory`. Unless it has been told to evict keys, it then refuses more, which is **back-pressure**: the sender finds out that the readers are behind. A publisher never does.
+Without trimming, a stream grows until the machine runs out of memory, since by default the server has no limit. Set `maxmemory` to give it one. Unless it has been told to evict keys, a full server then refuses more, which is **back-pressure**: the sender finds out that the readers are behind. A publisher never does. This server's limit is one byte, so it is always full.
 """
 
 # %%
-full = server.console(name="a full server")
-r.config_set("maxmemory", 1)
+full = lab.server(name="full", config={"maxmemory": 1}).console(name="a full server")
 replies = [full.send(line) for line in ("LPUSH list x", "XADD stream * o x", "PUBLISH channel x")]
-r.config_set("maxmemory", 0)
 full
 
 # %% tags=["claim"]
 assert ["OOM" in str(reply) for reply in replies] == [True, True, False]
+assert "OOM" in str(full.send("LPUSH list x"))
+
+with lab.server(name="claim") as fresh, fresh.client() as client:
+    assert client.info()["maxmemory"] == 0 and client.info()["maxmemory_policy"] == "noeviction"
+    client.xadd("stream", {"o": "x"})
+    fresh.restart()
+    assert not client.exists("stream")
 
 # %% [markdown]
 """

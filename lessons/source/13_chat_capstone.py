@@ -13,7 +13,6 @@ import asyncio
 import lab
 
 server = lab.server()
-r = server.client()
 
 
 class LocalWorker:
@@ -34,14 +33,13 @@ class LocalWorker:
         """Runs once, beside all the users. This worker has no use for it."""
 
 
-chat = lab.chat(server, LocalWorker, name="local")
-
 # %% [markdown] tags=["predict"]
 """
 A customer and an agent are in the same room, but have landed on different workers. What does each see when the customer speaks? The windows are live: type in them.
 """
 
 # %%
+chat = lab.chat(server, LocalWorker, name="local")
 customer, agent = chat.join("customer", worker="A"), chat.join("agent", worker="B")
 customer.say("Where is my tea?")
 lab.wait_until(lambda: customer.messages)
@@ -134,7 +132,7 @@ lab.show.side_by_side(chat.join("Ana", worker="A"), chat.join("Bo", worker="B"))
 
 ### A connection for each user
 
-Your bridge opens a connection to the broker for every user. Its client's pool stops at 100, as [lesson 09](09_reconnects.ipynb) shows. You can raise that, but then comes the server's own limit, `maxclients`: 10,000 by default, and 20 here.
+Your bridge opens a connection to the broker for every user. In redis-py 8 its client's pool stops at 100, as [lesson 09](09_reconnects.ipynb) shows. You can raise that, but then comes the server's own limit, `maxclients`: 10,000 by default, and 20 here.
 """
 
 # %% [markdown] tags=["predict"]
@@ -143,22 +141,26 @@ It is often said that each subscription costs a connection. How many users can t
 """
 
 # %%
-import contextlib
-
 import redis
 
 with lab.server(name="small", config={"maxclients": 20}) as small:
     with redis.Redis.from_url(small.url) as client, client.pubsub() as shared:
-        shared.subscribe(*(f"room:{number}" for number in range(20_000)))
-        rooms = [shared.get_message(timeout=5) for _ in range(20_000)][-1]["data"]
+        names = [f"room:{number}" for number in range(20_000)]
+        shared.subscribe(*names)
+        rooms = max((shared.get_message(timeout=5)["data"] for _ in names), default=0)
 
         users = []
-        with contextlib.suppress(redis.ConnectionError):  # "max number of clients reached"
-            while len(users) < 50:
+        try:
+            while True:
                 (own := client.pubsub()).subscribe("room:0")
                 users.append(own)
+        except redis.exceptions.MaxConnectionsError:
+            full = "the client's pool"
+        except redis.ConnectionError:  # "max number of clients reached"
+            full = "the server"
 
-print(f"With a connection each: {len(users)} users. On one: {rooms:,} rooms.")
+print(f"Users with a connection each, until {full} was full: {len(users)}")
+print(f"Rooms on one connection: {rooms:,}")
 
 # %% [markdown] tags=["answer"]
 """
@@ -166,7 +168,8 @@ With a `PubSub` each, fewer than 20, and then nothing else in the shop can conne
 """
 
 # %% tags=["claim"]
-assert len(users) < 20 and rooms == 20_000
+assert len(users) < 20 and full == "the server" and rooms == 20_000
+assert redis.asyncio.Redis.from_url(server.url).connection_pool.max_connections == 100
 
 # %% [markdown]
 """
@@ -197,7 +200,8 @@ class SharedWorker:
 
 
 # %%
-chat = lab.chat(server, SharedWorker, name="shared")
+broker = lab.server(name="shared")  # with no other workers on it
+chat, r = lab.chat(broker, SharedWorker), broker.client()
 cy, di = chat.join("Cy", "A", room="help"), chat.join("Di", "B", room="help")
 lab.wait_until(lambda: r.publish("room:nobody", "") == 2)  # both workers are listening
 
@@ -211,13 +215,13 @@ It works, and has three faults, one for each exercise that is left.
 
 ### Hear only your own rooms
 
-With that pattern, every worker gets every message of the whole site. The server pays for each copy, and also tests each `PUBLISH` against every pattern that anyone holds, so a pattern for each room would be worse. These are its own timings.
+With that pattern, every worker gets every message of the whole site. The server pays for each copy, and also tests each `PUBLISH` against every pattern that anyone holds, so a pattern for each room is no cure. These are its own timings.
 """
 
 
 # %% tags=["varying"]
 def cost(subscribers=0, patterns=0):
-    with lab.server(name="bench") as bench, bench.client(max_connections=200) as client:
+    with lab.server(name="bench") as bench, bench.client(max_connections=subscribers + 2) as client:
         ears = [client.pubsub() for _ in range(subscribers + 1)]
         for ear in ears[1:]:
             ear.subscribe("room:a")
@@ -230,15 +234,29 @@ def cost(subscribers=0, patterns=0):
 
 
 costs = {f"fan-out to {count}": cost(subscribers=count) for count in (1, 10, 100)}
-costs |= {f"{count:,} other patterns": cost(patterns=count) for count in (1000, 20_000)}
+costs |= {f"other patterns: {count:,}": cost(patterns=count) for count in (1000, 20_000)}
 lab.show.bars({"Server time for one PUBLISH, in microseconds": costs})
 
 # %% tags=["claim"]
-assert costs["20,000 other patterns"] > costs["fan-out to 1"]
+assert costs["other patterns: 20,000"] > costs["fan-out to 1"]
+
+async with server.async_client() as client, client.pubsub() as pubsub:
+    (unconnected,) = await asyncio.gather(pubsub.get_message(), return_exceptions=True)
+    await pubsub.connect()
+    assert isinstance(unconnected, RuntimeError) and await pubsub.get_message(timeout=0.01) is None
+
+    await pubsub.subscribe("a", "b")
+    await pubsub.unsubscribe()
+    assert set(pubsub.channels) == {b"a", b"b"}
+    assert [(await pubsub.get_message(timeout=5))["data"] for _ in range(4)] == [1, 2, 1, 0]
+    assert not pubsub.channels
+
+    readers = (pubsub.get_message(timeout=0.2) for _ in range(2))
+    assert RuntimeError in map(type, await asyncio.gather(*readers, return_exceptions=True))
 
 # %% [markdown]
 """
-Exact channels cost nothing when they do not match. So subscribe by name, to the rooms that have someone in them.
+Exact channels are looked up by name, so those that do not match cost next to nothing. So subscribe by name, to the rooms that have someone in them.
 
 Only one task may read a `PubSub`, and life is simplest if only that task touches it at all. Users will come and go in a plain table, and the reading task will bring the subscriptions into line between reads.
 
@@ -248,7 +266,7 @@ Only one task may read a `PubSub`, and life is simplest if only that task touche
 
 - Keep your own record of what you have subscribed to, since redis-py's own, `pubsub.channels`, keeps a channel until you have read the confirmation of its `unsubscribe`. After a reconnect, `sync` is given a new `PubSub`.
 - Users may join or leave during any `await`. The next `sync` must catch up with them.
-- `unsubscribe()` with no names drops everything.
+- `unsubscribe()` with no names drops every channel.
 """
 
 
@@ -317,20 +335,21 @@ Six messages are sent to Flo's room, three of them after Eve stalls. How many do
 # %%
 import time
 
+numbers, stalls_after = range(1, 7), 3
 with lab.server(name="tunnel") as broker, broker.client() as client:
     chat = lab.chat(broker, SharedWorker)
     eve, flo = chat.join("Eve", "A", room="busy"), chat.join("Flo", "A", room="calm")
     lab.wait_until(lambda: client.publish("room:nobody", "") == 2)
-    for number in range(1, 7):
-        if number == 4:
+    for number in numbers:
+        if number == stalls_after + 1:
+            lab.wait_until(lambda: len(flo.messages) == stalls_after)
             eve.stall()
             for _ in range(100):
                 client.publish("room:busy", "x" * 16_000)
         client.publish("room:calm", number)
-    lab.wait_until(lambda: len(flo.messages) >= 3)
     time.sleep(0.5)  # ample time for the rest
 
-lab.show.timeline(range(1, 7), {"Flo": map(int, flo.messages)}, {3: "Eve stalls"})
+lab.show.timeline(numbers, {"Flo": map(int, flo.messages)}, {stalls_after: "Eve stalls"})
 
 # %% [markdown] tags=["answer"]
 """
@@ -467,7 +486,7 @@ class ChatWorker:
 
 # %% [markdown] tags=["why"]
 """
-Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. One gap is left: for up to 0.05 s after the first user enters a room, the worker is not yet subscribed. Before production, greet a user only after the confirmation, add the heartbeat from [lesson 09](09_reconnects.ipynb), check who may join which room, and limit the size and rate of what users send.
+Each part fails alone: a slow user fills one outbox, a failed publish troubles one speaker, and a lost broker costs a gap that everyone is told about. It relies on a client that does not retry, as those from `from_url` do not. One gap is left: for 0.05 s or so after the first user enters a room, the worker is not yet subscribed. Before production, greet a user only after the confirmation, add the heartbeat from [lesson 09](09_reconnects.ipynb), check who may join which room, and limit the size and rate of what users send.
 """
 
 # %% [markdown]
