@@ -112,7 +112,7 @@ assert announced("EA", "GET a", "SET a 1", "FLUSHALL") == ["set"]
 
 # %% [markdown]
 """
-`A` is short for all the ordinary classes, but not for `n` and `m`. Redis 8.8 has a few more classes that `A` leaves out. `FLUSHALL` announces nothing at all. Each class costs a little on every such command, whether or not anyone listens, so choose the fewest.
+`A` is short for all the ordinary classes, but not for `n` and `m`. Redis 8.8 has a few more classes that `A` leaves out. `FLUSHALL` announces nothing at all. Each class can cost a little on every such command, whether or not anyone listens, so choose the fewest.
 
 The setting belongs to the whole server, and `CONFIG SET` replaces it. Read it first. Flags may come back in another order, and repeating one does no harm. This reads the server behind the boxes, so tick another and run it again.
 """
