@@ -6,7 +6,7 @@ from collections import Counter
 
 import psutil
 import pytest
-from support import alive
+from support import alive, script
 
 import lab
 from lab.grading import progress
@@ -15,6 +15,7 @@ from lab.outages.service import Service
 from lab.outages.shop import Cast, healthy_files
 
 READ = r"            message = pubsub\.get_\w+\(timeout=0\.5\)\n"
+LIMIT = "client-output-buffer-limit|pubsub 32mb 8mb 60"
 HEARTBEAT = """\
             message = pubsub.get_message(timeout=1)
             if not message:
@@ -66,6 +67,11 @@ def kill_and_restart(incident):
         incident.restart(service)
 
 
+def is_green(incident):
+    rows = incident.health()
+    return "dashboard: updates" in rows and all(well for _, well in rows.values())
+
+
 def both(*steps):
     return lambda incident: [step(incident) for step in steps]
 
@@ -75,7 +81,7 @@ REPAIRS = {
     "hojicha": (
         send("CONFIG|SET|maxmemory|1gb"),
         "only postpones",
-        send("CONFIG|SET|maxmemory|48mb|client-output-buffer-limit|pubsub 32mb 8mb 60"),
+        both(send(f"CONFIG|SET|maxmemory|48mb|{LIMIT}"), restore("dashboard")),
     ),
     "bancha": (
         edit("{culprit}", r"subscribe\(.*\)", 'psubscribe("*:orders:*")'),
@@ -146,12 +152,19 @@ def test_only_the_real_repair_passes(name):
     verdict = incident.check()
     assert verdict.status == "passed" and "Alert: " in verdict.message, (verdict, incident.logs())
     assert f"✔ {name}" in repr(lab.progress())
+    lab.wait_until(lambda: is_green(incident), 30)
+
+
+@pytest.mark.long
+def test_a_dashboard_that_stays_stalled_is_no_repair():
+    send(f"CONFIG|SET|{LIMIT}")(incident := lab.incident("hojicha"))
+    assert incident.check().mistake == "dashboard stalled"
 
 
 def test_the_healthy_shop_passes_until_it_is_given_every_right():
     incident = lab.incident("healthy")
     assert incident.check().status == "passed", incident.logs()
-    lab.wait_until(lambda: (rows := incident.health()) and all(well for _, well in rows.values()))
+    lab.wait_until(lambda: is_green(incident))
     send("ACL|SETUSER|mailer|+@all")(incident)
     assert incident.check().mistake == "too many rights"
     assert progress.load() == {}
@@ -169,6 +182,44 @@ def test_starting_again_stops_the_last_and_keeps_the_learners_edits():
     with pytest.raises(lab.LabError, match="no incident 'jasmin'"):
         lab.incident("jasmin")
     assert not second.stopped
+
+
+@pytest.mark.parametrize("name", ["keemun", pytest.param("oolong", marks=pytest.mark.long)])
+def test_a_killed_kernel_loses_neither_the_incident_nor_the_repairs_to_its_server(name, workspace):
+    first = f"""
+        import lab
+        incident = lab.incident("{name}")
+        client = (incident.cluster["B"] if incident.cluster else incident.server).client()
+        cast = incident.scenario.cast
+        if not incident.cluster:
+            client.execute_command("ACL", "SETUSER", cast.culprit, f"&{{cast.env}}:orders:*", "(+get ~a)")
+        client.acl_setuser("mine", enabled=True, passwords="+tea")
+        client.config_set("client-output-buffer-limit", "pubsub 64mb 16mb 30")
+        print(incident.seed)
+        input()
+    """
+    with script(first) as kernel:
+        saved = workspace / f"incidents/{name}-{int(kernel.stdout.readline())}/server.json"
+        lab.wait_until(lambda: saved.exists() and "pubsub 67108864" in saved.read_text())
+        kernel.kill()
+    lab.incident("healthy")  # as Run All Above does
+    incident = lab.incident("surprise me")
+    assert incident.folder == saved.parent
+    node = incident.cluster["B"] if incident.cluster else incident.server
+    assert "pubsub 67108864 16777216 30" in str(node.client().config_get("client-output*"))
+    assert not node.console().send("AUTH mine tea").frames[0].is_error
+    if name == "keemun":
+        assert incident.check().status == "passed"
+        assert lab.incident("surprise me").id != name
+        assert "mine" not in lab.incident(name, seed=1).server.client().acl_users()
+
+
+def test_a_damaged_record_of_server_changes_is_named_and_kept():
+    file = lab.incident("jasmine").folder / "server.json"
+    file.write_text("{")
+    with pytest.raises(lab.LabError, match="server.json"):
+        lab.incident("jasmine")
+    assert file.read_text() == "{"
 
 
 def test_a_surprise_is_one_that_is_unsolved():

@@ -1,6 +1,8 @@
 """Incidents as the learner meets them: chosen, kept in the workspace, and noted in their progress."""
 
+import os
 import random
+from pathlib import Path
 from typing import Any
 
 from lab import settings
@@ -22,21 +24,19 @@ _PARTS = ("Cause", "Evidence", "Repair", "Alert")
 
 
 class Incident(OutageView):
-    """Its files are the learner's work, so starting it again with the same seed keeps them."""
+    """Its folder holds the learner's repairs, so starting it again with the same seed resumes it."""
 
     def __init__(self, wanted: str, seed: int | None) -> None:
         kind, self._hints_shown = choose(wanted), 0
         self._scratch = None if settings.records_progress() else Supervised()  # for its folder
         home = (self._scratch.folder if self._scratch else settings.workspace()) / "incidents"
         if seed is None:
-            begun = [
-                path for path in home.glob(f"{kind.id}-*") if path.name.rpartition("-")[2].isdigit()
-            ]
-            latest = max(begun, key=lambda path: path.stat().st_mtime, default=None)
-            seed = int(latest.name.rpartition("-")[2]) if latest else random.randrange(1000, 10_000)
+            seeds = (seed for name, seed in _begun(home) if name == kind.id)
+            seed = next(seeds, random.randrange(1000, 10_000))
         if not isinstance(seed, int) or seed < 0:
             raise LabError(f"seed= is a whole number, such as 7, not {seed!r}.")
         super().__init__(kind, seed, home / f"{kind.id}-{seed}", _start_broker)
+        self.folder.touch()
 
     def check(self) -> VerdictView:
         """Restart the services, replay the trigger with fresh traffic, and judge what arrives."""
@@ -73,7 +73,9 @@ def choose(wanted: str) -> type[Scenario]:
         standings = progress.load() if settings.records_progress() else {}
         solved = {name for name, standing in standings.items() if standing.passed}
         unsolved = [each for each in SCENARIOS if f"incident {each}" not in solved]
-        return SCENARIOS[random.choice(unsolved or list(SCENARIOS))]
+        begun = _begun(settings.workspace() / "incidents") if settings.records_progress() else []
+        open_ones = (name for name, _ in begun if name in unsolved)
+        return SCENARIOS[next(open_ones, random.choice(unsolved or list(SCENARIOS)))]
     if wanted == Scenario.id:
         return Scenario
     if wanted not in SCENARIOS:
@@ -81,6 +83,13 @@ def choose(wanted: str) -> type[Scenario]:
             f"There is no incident {wanted!r}. Try {SURPRISE!r}, or: {', '.join(SCENARIOS)}."
         )
     return SCENARIOS[wanted]
+
+
+def _begun(home: Path) -> list[tuple[str, int]]:
+    """The id and seed of each incident that has a folder, the one worked on last first."""
+    folders = sorted(home.glob("*-*/"), key=os.path.getmtime, reverse=True)
+    names = (folder.name.rpartition("-") for folder in folders)
+    return [(name, int(seed)) for name, _, seed in names if seed.isdecimal()]
 
 
 def _start_broker(on_cluster: bool, options: Options) -> Any:

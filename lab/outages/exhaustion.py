@@ -26,7 +26,8 @@ class SqueezedCache(Scenario):
     hints = (
         "Look at `INFO memory` and `evicted_keys`. The keys are few, so what fills the memory?",
         "Look for a large `omem` in `CLIENT LIST`, and ask why the server puts up with it.",
-        'Set a limit that fits: `CONFIG SET client-output-buffer-limit "pubsub 16mb 4mb 30"`.',
+        'Set a limit that fits: `CONFIG SET client-output-buffer-limit "pubsub 16mb 4mb 30"`. Then '
+        "take the slow work out of `show_photo`, in `dashboard.py`.",
     )
     post_mortem = (
         "The dashboard stalled. With buffer limits off, its backlog grew until the cache was evicted.",
@@ -68,6 +69,13 @@ class SqueezedCache(Scenario):
             )
         shop.services["dashboard"].start()
         Scenario(self.cast).replay(shop)
+        self._photos(shop, 30)
+        if shop.reaches(lambda: self.visit(shop), "update", ["dashboard"], ARRIVAL):
+            fail(
+                "dashboard stalled",
+                f"The cache is safe now. But after 30 photos, the dashboard showed no viewer's "
+                f"update for {ARRIVAL:g} s.",
+            )
 
     def gauges(self, shop: Shop) -> Health:
         left = self._cached(shop)

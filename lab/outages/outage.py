@@ -14,6 +14,7 @@ from lab.errors import LabError
 from lab.grading.verdict import Failed, Verdict
 from lab.outages import exhaustion, silences
 from lab.outages.scenario import START, Health, Scenario
+from lab.outages.server_changes import ServerChanges
 from lab.outages.shop import SUBSCRIBERS, Cast, Shop, healthy_files
 from lab.waiting import in_background
 
@@ -58,12 +59,15 @@ class Outage:
             scenario.prepare(shop)
             self._restart_services()
             self._wait_for_services()
+            self._server_changes = ServerChanges(shop)
             scenario.trigger(shop)
+            self._server_changes.restore()
         except BaseException:
             shop.close()
             raise
         shop.recent.clear()
         in_background("customers", self._customers)
+        in_background("server changes", self._keep_server_changes)
 
     @property
     def stopped(self) -> bool:
@@ -133,6 +137,7 @@ class Outage:
         return Verdict(name, "passed", "The trigger came again, and the shop came through.")
 
     def stop(self) -> None:
+        self._save_server_changes()
         self._stopped.set()
         with self._calm:
             self._shop.close()
@@ -167,6 +172,15 @@ class Outage:
             if tick % 4 == 0:
                 self.changed.set()
             self._stopped.wait(0.25)
+
+    def _keep_server_changes(self) -> None:
+        while not self._stopped.wait(0.5):
+            self._save_server_changes()
+
+    def _save_server_changes(self) -> None:
+        with contextlib.suppress(redis.RedisError):  # a server is down, and what was saved stands
+            if not self.stopped:
+                self._server_changes.save()
 
     def _about_shortcuts(self) -> list[str]:
         killed = "cmdstat_client|kill" in self._shop.admin.info("commandstats")

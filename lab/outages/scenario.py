@@ -71,7 +71,7 @@ class Scenario:
         self._expect_orders_flow(shop, "after the trigger came again", self.recovery)
         self.judge(shop)
         self.expect_orders(shop, 10)
-        if shop.reaches(lambda: self._visit(shop), "update", ["dashboard"], ARRIVAL):
+        if shop.reaches(lambda: self.visit(shop), "update", ["dashboard"], ARRIVAL):
             fail("dashboard broken", "The dashboard no longer shows a viewer's updates.")
         for client in shop.admin.client_list():
             if client["name"] in shop.services and client["user"] not in shop.services:
@@ -97,7 +97,7 @@ class Scenario:
             shop.admin.publish(channel, json.dumps({"id": order}))
         return ids
 
-    def _visit(self, shop: Shop) -> str:
+    def visit(self, shop: Shop) -> str:
         shop.viewers("join", ["regular"])
         return shop.update("regular")
 

@@ -62,14 +62,14 @@ class Shop:
         self.relay: Relay | None = None
         self.recent: dict[str, deque[tuple[float, str]]] = {}
         self._ids = itertools.count(cast.pick(1001, 20001, 70001))
-        self._passwords: dict[str, str] = {}
+        self.passwords: dict[str, str] = {}
         for name, text in files.items():
             if not (folder / f"{name}.py").exists():
                 write_whole(folder / f"{name}.py", text.encode())
             self.add_service(name, name, cast.env, self.server)
 
     def add_service(self, name: str, file: str, env: str, via: Address, db: int = 0) -> None:
-        password = self._passwords.setdefault(name, new_password())
+        password = self.passwords.setdefault(name, new_password())
         url = f"redis://{name}:{password}@{via.host}:{via.port}/{db}"
         self.rights.setdefault(name, RIGHTS)
         self.services[name] = Service(
@@ -81,7 +81,7 @@ class Shop:
         for node in self.nodes:
             with node.client() as client:
                 for name in self.services.keys() - set(client.acl_users()):
-                    rules = ("on", f">{self._passwords[name]}", *self.rights[name])
+                    rules = ("on", f">{self.passwords[name]}", *self.rights[name])
                     client.execute_command("ACL", "SETUSER", name, *rules)
 
     def new_id(self, kind: str = "") -> str:

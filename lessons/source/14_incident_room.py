@@ -4,7 +4,7 @@
 
 Until now you were told what was about to break. Here you get only what a customer would say, and a shop that really is broken.
 
-First, see it healthy. The **checkout** takes orders and publishes them. The **mailer** and the **warehouse** subscribe to those. The **dashboard** shows photos, and follows a parcel for each viewer. Each is a short redis-py program, running as its own process and logged in as its own user. The client named `website` plays the customers.
+First, see it healthy. The **checkout** takes orders and publishes them. The **mailer** and the **warehouse** subscribe to those. The **dashboard** shows photos, and follows a parcel for each viewer. Each is a short redis-py program, running as its own process and logged in as its own user. Of the other clients, `website` plays the customers, and `lab` saves your repairs.
 
 The box below is the **health view**: for the last few seconds, how much each service has done of what it should have. Some incidents add a row of their own. `incident.health()` gives the same as a dict.
 """
@@ -13,7 +13,6 @@ The box below is the **health view**: for the last few seconds, how much each se
 import lab
 
 incident = lab.incident("healthy")
-r = incident.server.client(client_name="you")
 incident
 
 # %% [markdown]
@@ -33,16 +32,15 @@ Under pressure, work through a list. This one puts the quick and likely first.
 | 7 | Count the fan-out. | What `PUBLISH` returns, and what it costs in `INFO commandstats`; `PUBSUB NUMPAT`; on a cluster, every node | [03](03_subscribe_and_publish.ipynb), [04](04_sharded_channels.ipynb), [13](13_chat_capstone.ipynb) |
 | 8 | Ask whether this job needs a stream. | May it ever lose a message? | [12](12_lists_and_streams.ipynb) |
 
-Here are the steps that only observe, on the healthy shop. Know what normal looks like.
+Here are the steps that only observe. They look at whichever shop is running: run them now, to know what normal looks like, and again during an incident.
 """
 
 # %% tags=["varying"]
 from collections import Counter
 
-lab.wait_until(lambda: "done order" in incident.logs("mailer"))  # the shop has opened
-
-(orders,) = r.pubsub_channels("*:orders:*")
-print("1.", r.pubsub_numsub(orders))
+r = incident.server.client(client_name="you")
+listeners = r.pubsub_numsub(*r.pubsub_channels("*:paid"))
+print("1.", listeners)
 
 for client in r.client_list(_type="pubsub"):
     print("2.", {field: client[field] for field in ("name", "sub", "psub", "omem")})
@@ -54,7 +52,8 @@ print("5.", r.info("clients")["connected_clients"], Counter(c["name"] for c in r
 print("7.", r.pubsub_numpat(), "patterns")
 
 # %% tags=["claim"]
-assert r.pubsub_numsub(orders)[0][1] == 2 and r.pubsub_numpat() == 0
+if incident.id == "healthy":
+    assert [count for _, count in listeners] == [2] and r.pubsub_numpat() == 0
 
 # %% [markdown]
 """
@@ -114,7 +113,9 @@ lab.incidents()
 
 # %% [markdown]
 """
-This starts one that you have not solved, and stops the one before. Put an id in place of `"surprise me"` to choose one, or to come back to it: your edits are kept. Adding `seed=7`, or any number, gives a fresh copy, with other names and perhaps another culprit.
+This cell starts an incident that you have not solved, and stops the one before. Until you solve it, the cell brings that same one back, even on another day, with your changes to its files and to its server's settings and users. To move on without solving it, put an id in place of `"surprise me"`.
+
+For a fresh copy of an incident, add a `seed=` that you have not used for it, such as `seed=7`. The names, and the culprit, may differ. A seed that you have used resumes that copy.
 """
 
 # %% tags=["varying"]
