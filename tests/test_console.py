@@ -129,3 +129,20 @@ def test_a_large_message_to_oneself_arrives_whole(server):
     console.send("SUBSCRIBE me")
     assert console.send("PUBLISH me " + "x" * 20_000).value == 1
     assert console.receive().value[-1] == b"x" * 20_000
+
+
+@pytest.mark.parametrize("protocol", [2, 3])
+def test_client_reply_silences_commands_without_locking_the_console(server, protocol):
+    console = server.console(protocol)
+    lines = ["client reply off", "INCR n", "NOSUCH", "CLIENT REPLY SKIP", "CLIENT REPLY ON"]
+    lines += ["CLIENT REPLY SKIP", "INCR n", "INCR n", "CLIENT REPLY OFF", "RESET"]
+    values = [console.send(line).value for line in lines]
+    assert values == [None, None, None, None, b"OK", None, None, 3, None, b"RESET"]
+
+
+def test_a_refused_client_reply_changes_nothing(server):
+    console = server.console()
+    console.send("SUBSCRIBE a")
+    console.send("CLIENT REPLY OFF")
+    lab.wait_until(lambda: "Can't execute" in repr(console))
+    assert console.send("PING").value == [b"pong", b""]

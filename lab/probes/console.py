@@ -16,6 +16,7 @@ from lab.servers.server import Server
 from lab.waiting import in_background
 
 REPLY_TIMEOUT = 5.0
+_REFUSAL_TIMEOUT = 0.2
 
 
 @dataclass(frozen=True, repr=False)
@@ -90,11 +91,14 @@ class Console:
             link, conversation = self._link, self._conversation
             request = conversation.ask(command)
             self._log(Entry("sent", line, data := encode(*command)))
+            silenced = conversation.waiting is None
         try:
             link.send(data)
         except OSError as error:
             self._drop(link, f"Could not send: {error}.")
         with self._state:
+            if silenced and not self._state.wait_for(lambda: request.frames, _REFUSAL_TIMEOUT):
+                return Reply(note="(no reply, because of CLIENT REPLY)")
             self._state.wait_for(
                 lambda: conversation.waiting is not request or self._link is not link, timeout
             )
@@ -154,6 +158,8 @@ class Console:
                 parts.append(f"{count} subscription{'s' * (count > 1)}")
             if self._conversation.waiting:
                 parts.append("waiting for a reply")
+            if self._conversation.reply_mode != b"on":
+                parts.append(f"CLIENT REPLY {self._conversation.reply_mode.decode().upper()}")
             return ", ".join(parts)
 
     def _connect(self) -> None:

@@ -26,6 +26,7 @@ class Conversation:
     def __init__(self, protocol: int) -> None:
         self.protocol = protocol
         self.waiting: Request | None = None
+        self.reply_mode = b"on"  # as CLIENT REPLY has set it
         self._held: dict[bytes, set[bytes]] = {family: set() for family in _FAMILIES.values()}
 
     @property
@@ -33,14 +34,19 @@ class Conversation:
         return sum(map(len, self._held.values()))
 
     def ask(self, command: list[bytes]) -> Request:
+        """Note a command. Its request is `waiting` unless CLIENT REPLY has silenced it."""
         name, expected = command[0].lower(), 1
+        silent, self.reply_mode = _reply_mode(self.reply_mode, [word.lower() for word in command])
         if name in _FAMILIES:  # one confirmation for each name given, or else for each one held
             expected = len(command[1:] or self._held[_FAMILIES[name]]) or 1
-        self.waiting = Request(command, expected)
-        return self.waiting
+        self._latest = request = Request(command, expected)
+        self.waiting = None if silent and name not in _FAMILIES else request
+        return request
 
     def hear(self, frame: Frame) -> Request | None:
         """Take in a frame. Return the request that it answers, or None if it came unasked."""
+        if frame.is_error and not self.waiting and self.reply_mode != b"on":
+            self.waiting, self.reply_mode = self._latest, b"on"  # CLIENT REPLY itself was refused
         request = self.waiting
         confirms = request is not None and request.name in _FAMILIES and request.name == frame.label
         out_of_band = frame.kind == ">" or (
@@ -78,3 +84,13 @@ class Conversation:
                 self._held[_FAMILIES[label]].discard(name)
             case [label, bytes(name), int()]:
                 self._held[_FAMILIES[label]].add(name)
+
+
+def _reply_mode(mode: bytes, command: list[bytes]) -> tuple[bool, bytes]:
+    """Whether the server will leave this command unanswered, and the mode after it."""
+    match command:
+        case [b"client", b"reply", b"on"] | [b"reset"]:
+            return False, b"on"
+        case [b"client", b"reply", (b"off" | b"skip") as wanted]:
+            return True, b"off" if mode == b"off" else wanted
+    return mode != b"on", b"off" if mode == b"off" else b"on"

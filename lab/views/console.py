@@ -45,8 +45,7 @@ class ConsoleView(Console, LiveView):
     def make_widget(self) -> Any:
         from lab.views.terminal import Terminal
 
-        terminal = Terminal(title=self.name)
-        terminal.on_msg(lambda _, request, __: self._obey(request))
+        terminal = Terminal(self._obey, title=self.name)
         keep_painted(functools.partial(self._paint, terminal), self.changed, lambda: self.closed)
         return terminal
 

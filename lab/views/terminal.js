@@ -32,8 +32,22 @@ function render({ model, el }) {
   const resized = new ResizeObserver(follow); // fires too when the widget first comes into view
   resized.observe(screen);
 
+  const waiting = new Map(); // the requests that the kernel has not taken yet, by ticket
+  let kernelGone = false;
+
+  function ask(request) {
+    const ticket = `${Date.now()} ${Math.random()}`;
+    waiting.set(ticket, `> ${request.line ?? request.action}  (waiting for the kernel)`);
+    model.send({ ...request, ticket });
+    following = true;
+    paint();
+  }
+
   function paint() {
-    const { status, rows, closed } = model.get("screen");
+    const shown = model.get("screen");
+    const status = kernelGone ? "not live: its kernel has gone" : shown.status;
+    const closed = kernelGone || shown.closed;
+    const rows = [...shown.rows, ...[...waiting.values()].map((text) => ["waiting", text, text])];
     el.querySelector(".status").textContent = status;
     for (const control of el.querySelectorAll("button, .line")) control.disabled = closed;
     line.placeholder = closed ? "closed" : model.get("chat") ? "say something" : "type a command";
@@ -50,28 +64,37 @@ function render({ model, el }) {
 
   const history = [];
   let place = 0;
+  let draft = "";
   line.addEventListener("keydown", (event) => {
     if (event.isComposing) return;
     if (event.key === "Enter" && line.value.trim()) {
-      model.send({ action: "send", line: line.value });
+      ask({ action: "send", line: line.value });
       place = history.push(line.value);
       line.value = "";
-      following = true;
     } else if (event.key === "ArrowUp" || event.key === "ArrowDown") {
+      if (place === history.length) draft = line.value;
       place = Math.max(0, Math.min(history.length, place + (event.key === "ArrowUp" ? -1 : 1)));
-      line.value = history[place] ?? "";
+      line.value = history[place] ?? draft;
       event.preventDefault();
     }
   });
   for (const button of el.querySelectorAll("button")) {
-    button.addEventListener("click", () => model.send({ action: button.dataset.action }));
+    button.addEventListener("click", () => ask({ action: button.dataset.action }));
   }
   wire.addEventListener("change", paint);
-  model.on("change:screen", paint);
+  const listeners = Object.entries({
+    "change:screen": paint,
+    "msg:custom": ({ taken }) => waiting.delete(taken) && paint(),
+    comm_live_update: () => {
+      kernelGone = true;
+      paint();
+    },
+  });
+  for (const listener of listeners) model.on(...listener);
   paint();
   return () => {
     resized.disconnect();
-    model.off("change:screen", paint);
+    for (const listener of listeners) model.off(...listener);
   };
 }
 

@@ -1,6 +1,10 @@
 """The terminal widget. Its whole screen is one synced trait, so it survives a page reload."""
 
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from typing import Any
 
 import anywidget
 import traitlets
@@ -9,9 +13,35 @@ _HERE = Path(__file__).parent
 
 
 class Terminal(anywidget.AnyWidget):
+    """Calls `obey` with each request from the page, in order, even while a cell is running.
+
+    A widget's messages wait for the running cell. But ipykernel first shows each one to its comm,
+    on another thread, to ask where it should go, and the request is taken then. In a kernel that
+    does not ask, it is taken on delivery, and until then the page shows it as waiting.
+    """
+
     _esm = (_HERE / "terminal.js").read_text(encoding="utf-8")
     _css = (_HERE / "terminal.css").read_text(encoding="utf-8")
 
     title = traitlets.Unicode().tag(sync=True)
     chat = traitlets.Bool().tag(sync=True)  # a chat window has no use for the console's controls
     screen = traitlets.Dict().tag(sync=True)
+
+    def __init__(self, obey: Callable[[dict[str, str]], object], **traits: Any) -> None:
+        super().__init__(**traits)
+        self._obey, self._in_order = obey, ThreadPoolExecutor(1, "lab: terminal")
+        self._tickets, self._taking = set[str](), threading.Lock()
+        self.on_msg(lambda _, request, __: self._take(request))
+        self.comm._reply_subshell_for = self._overhear
+
+    def _overhear(self, data: dict[str, Any], subshell: str | None) -> str | None:
+        if data.get("method") == "custom":
+            self._take(data["content"])
+        return subshell
+
+    def _take(self, request: dict[str, str]) -> None:
+        with self._taking:
+            if "action" in request and request["ticket"] not in self._tickets:
+                self._tickets.add(request["ticket"])
+                self._in_order.submit(self.send, {"taken": request["ticket"]})
+                self._in_order.submit(self._obey, request)
