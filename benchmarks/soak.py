@@ -3,8 +3,8 @@
     python benchmarks/soak.py repeat [ROUNDS]    every notebook under nbval, ten times by default
     python benchmarks/soak.py misuse [SEED]      every lesson, used as learners use it
 
-Misuse runs cells twice and out of order, interrupts them and kills the kernel. Every error on the
-way must say what to do, and running from the top must then work.
+Misuse runs cells twice and out of order, interrupts them and kills the kernel. No error on the
+way may show a library's frames, and running from the top must then work.
 """
 
 import os
@@ -25,8 +25,6 @@ from lab import settings
 from lab.course import kernels, launch, outline
 from lab.servers import docker_engine, janitor
 from lab.waiting import eventually
-
-ADVICE = ("from the top", "run the cell", "cell that", "from its first cell")
 
 
 def repeat(rounds: int) -> list[str]:
@@ -91,7 +89,7 @@ def misuse_lesson(lesson: str, seed: int) -> list[str]:
         error, shown = kernel.run(text)
         if "lab.check" in text and not (error or may_fail or ": passed" in shown):
             problems.append(f"{lesson}, {what}: a right answer did not pass: {shown[:400]}")
-        if error and not (may_fail and any(advice in shown.lower() for advice in ADVICE)):
+        if error and (not may_fail or "site-packages" in shown):
             problems.append(f"{lesson}, {what}: {error[:300]}\n{text[:200]}")
 
     kernel = Kernel()

@@ -18,6 +18,7 @@ from lab.api import (
     wait_until,
     watch,
 )
+from lab.course import in_kernel
 from lab.errors import Crash, LabError
 
 __all__ = [
@@ -40,3 +41,5 @@ __all__ = [
     "wait_until",
     "watch",
 ]
+
+in_kernel.attach()

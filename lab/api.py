@@ -137,6 +137,8 @@ def incidents() -> list[str]:
 def incident(id: str = on_call.SURPRISE, seed: int | None = None) -> on_call.Incident:
     """Start a broken shop, and stop the one before. With no seed, your last copy is resumed.
 
+    "surprise me" resumes the one that you have open, or else picks one that you have not solved.
+
     >>> lab.incident("assam").check().status
     'wrong'
     """
@@ -151,10 +153,7 @@ def wait_until(condition: Callable[[], object], timeout: float = PATIENCE) -> No
     >>> lab.wait_until(lambda: r.pubsub_numpat() == 0)
     """
     if not eventually(condition, timeout):
-        raise LabError(
-            f"What this cell waits for did not happen in {timeout:g} s. It may depend on an "
-            "earlier cell: run the lesson again from the top."
-        )
+        raise LabError(f"The condition was still false after {timeout:g} s.")
 
 
 @contextlib.contextmanager

@@ -14,6 +14,7 @@ from lab.views import bus as bus_views
 from lab.views import charts, diagrams, grids, network
 from lab.views import timeline as timeline_views
 from lab.views.anatomy import Anatomy
+from lab.views.arguments import listed
 from lab.views.base import LiveView, SideBySide, View
 from lab.views.bucket import BucketView
 from lab.views.explore import Explorer
@@ -74,13 +75,14 @@ def bars(panels: Mapping[str, Mapping[str, float]]) -> Picture:
     return charts.bars(panels)
 
 
-def explore(function: Callable[..., View], **choices: list[Any]) -> Explorer:
+def explore(function: Callable[..., object], **choices: list[Any]) -> Explorer:
     """Show what `function` draws, with a control for each of its parameters."""
     return Explorer(function, choices)
 
 
-def slots(cluster: Cluster, names: str) -> Explorer:
+def slots(cluster: Cluster, names: str | Iterable[str]) -> Explorer:
     """Type names, with spaces between them, and see their slots and nodes."""
+    names = names if isinstance(names, str) else " ".join(map(str, listed(names, "names", 100)))
     return Explorer(lambda channels: bus_views.slots(cluster, channels.split()), {}, channels=names)
 
 

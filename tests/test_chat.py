@@ -1,3 +1,5 @@
+import asyncio
+
 import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -32,3 +34,17 @@ def test_names_and_messages_stay_text_and_a_new_chat_ends_the_old(server):
     assert "<i>" not in window.page() and "<script>" not in window.page()
     lab.chat(server, echo)
     assert not window.connected
+
+
+def test_a_task_that_fails_unawaited_shows_in_the_windows(server):
+    async def bridge(client, websocket, room):
+        async def forward():
+            raise KeyError("data")
+
+        task = asyncio.create_task(forward())
+        await echo(client, websocket, room)
+        task.cancel()
+
+    window = lab.chat(server, bridge).join("Ana", "A")
+    lab.wait_until(lambda: "KeyError: 'data'" in repr(window))
+    assert 'raise KeyError("data")' in repr(window)

@@ -70,3 +70,9 @@ def test_nothing_is_recorded_when_progress_is_off(monkeypatch, workspace):
     monkeypatch.setenv("LAB_PROGRESS", "off")
     assert lab.check(RIGHT).status == "passed"
     assert not workspace.exists()
+
+
+def test_a_displayed_map_follows_the_passes():
+    page = lab.progress().widget
+    lab.check(RIGHT)
+    lab.wait_until(lambda: ">1 of " in page.value)

@@ -1,4 +1,5 @@
 import json
+import os
 
 import nbformat
 import pytest
@@ -86,3 +87,14 @@ def test_a_notebook_of_format_1_is_still_known_to_be_unedited(release, workspace
     stored = {"cells": [{"cell_type": "code", "source": ["é\n", "b"]}]}
     (workspace / "01_a.ipynb").write_text(json.dumps(stored | {"metadata": {"pubsub_lab": stamp}}))
     assert release("v2") == ["Updated 01_a.ipynb"]
+
+
+def test_the_course_opens_at_the_notebook_that_was_worked_on_last(workspace):
+    notebooks.update()
+    assert notebooks.last_worked_on() == "00_start_here.ipynb"
+    third, sixth, ninth = (next(workspace.glob(f"0{n}_*")) for n in (3, 6, 9))
+    write(third, "mine")
+    edit(sixth, lambda cells: cells[1].update(execution_count=1))
+    for age, path in enumerate((ninth, sixth, third)):
+        os.utime(path, (0, 10**9 - age))
+    assert notebooks.last_worked_on() == sixth.name

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from lab import exercises, settings
-from lab.course import outline
+from lab.course import answers, outline
 from lab.errors import LabError
 from lab.grading import progress
 from lab.grading.verdict import Verdict
@@ -21,7 +21,12 @@ def check(answer: Callable[..., Any]) -> VerdictView:
     exercise = exercises.find(answer)
     if not callable(answer):
         raise LabError(f"Pass the function itself, without quotes: lab.check({exercise.name}).")
-    return noted(exercise.grade(answer))
+    verdict = exercise.grade(answer)
+    try:
+        answers.save(answer, verdict)
+    except (LabError, OSError) as error:
+        verdict = verdict.adding(f"Your answer was not saved in answers/. {error}")
+    return noted(verdict)
 
 
 def noted(verdict: Verdict) -> VerdictView:
@@ -64,6 +69,10 @@ def tasks(lesson: str) -> list[str]:
 
 
 def course_map() -> Progress:
+    return Progress(_stops, progress.path())
+
+
+def _stops() -> list[Stop]:
     standings = progress.load() if settings.records_progress() else {}
     passed = {name for name, standing in standings.items() if standing.passed}
     stops = []
@@ -74,4 +83,4 @@ def course_map() -> Progress:
             names, note = [name for name in names if name in passed], "(needs Docker)"
         marks = {name.removeprefix("incident "): name in passed for name in names}
         stops.append(Stop(lesson, outline.title(lesson), marks, note))
-    return Progress(stops)
+    return stops

@@ -1,9 +1,12 @@
 """The learner's copies of the notebooks. Nothing here ever overwrites an edited one."""
 
+import contextlib
+import glob
 import hashlib
 import io
 import itertools
 import json
+import os
 import zipfile
 from collections.abc import Iterator
 from datetime import datetime
@@ -17,6 +20,9 @@ from lab.course import outline
 from lab.files import write_whole
 
 FORMAT = 1
+HISTORY = "history"
+
+_UNREADABLE = (OSError, ValueError, KeyError, TypeError, AttributeError)
 
 
 def stamp(notebook: dict[str, Any]) -> None:
@@ -26,7 +32,7 @@ def stamp(notebook: dict[str, Any]) -> None:
 
 def update() -> list[str]:
     """Bring the workspace up to date. Return what the learner should be told."""
-    with _lock():
+    with lock():
         news = [
             _deliver(path, settings.workspace())
             for path in sorted(settings.LESSONS.glob("*.ipynb"))
@@ -39,26 +45,41 @@ def update() -> list[str]:
 def reset(lesson: str) -> Path | None:
     """Restore a lesson. Return the path of the backup, if there was a notebook to keep."""
     target = settings.workspace() / f"{lesson}.ipynb"
-    with _lock():
-        backup = None
-        if target.exists():
-            name = f"{lesson}.{datetime.now():%Y-%m-%d-%H%M%S}"
-            backup = next(
-                p for p in _numbered(settings.workspace() / "backups", name) if not p.exists()
-            )
-            write_whole(backup, target.read_bytes())
+    with lock():
+        backup = _back_up(lesson, target.read_bytes()) if target.exists() else None
         write_whole(target, (settings.LESSONS / target.name).read_bytes())
     return backup
 
 
+def keep(name: str, notebook: dict[str, Any]) -> Path:
+    """Return a backup that holds this notebook's cells, making one if there is none."""
+    for backup in (settings.workspace() / "backups").glob(f"{glob.escape(name)}.*.ipynb"):
+        with contextlib.suppress(*_UNREADABLE):
+            if _fingerprint(json.loads(backup.read_bytes())) == _fingerprint(notebook):
+                return backup
+    return _back_up(name, json.dumps(notebook, indent=1).encode())
+
+
+def last_worked_on() -> str:
+    """The file name of the notebook that was run or edited last, or else of the first lesson."""
+    notebooks = settings.workspace().glob("[!.]*.ipynb")
+    for path in sorted(filter(Path.is_file, notebooks), key=os.path.getmtime, reverse=True):
+        with contextlib.suppress(*_UNREADABLE):
+            cells = json.loads(path.read_bytes())["cells"]
+            if any(cell.get("execution_count") for cell in cells) or _inspect(path)[1]:
+                return path.name
+    return f"{outline.lessons()[0]}.ipynb"
+
+
 def pack() -> Path:
-    """Put the workspace, but for its hidden files, in one file to download."""
+    """Put the workspace, but for its hidden files and its history, in one file to download."""
     folder, archive = settings.workspace(), io.BytesIO()
     target = folder / "my-work.zip"
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as contents:
         for path in sorted(folder.rglob("*")):
             name = path.relative_to(folder)
-            if path.is_file() and path != target and not any(p.startswith(".") for p in name.parts):
+            private = name.parts[0] == HISTORY or any(p.startswith(".") for p in name.parts)
+            if path.is_file() and path != target and not private:
                 contents.write(path, name)
     write_whole(target, archive.getvalue())
     return target
@@ -88,7 +109,7 @@ def _inspect(path: Path) -> tuple[str | None, bool]:
         notebook = json.loads(path.read_bytes())
         version = notebook["metadata"][outline.METADATA]["cells"]
         return version, _fingerprint(notebook) != version
-    except (OSError, ValueError, KeyError, TypeError):
+    except _UNREADABLE:
         return None, True
 
 
@@ -101,12 +122,18 @@ def _fingerprint(notebook: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps([cell for cell in cells if cell[1]]).encode()).hexdigest()
 
 
+def _back_up(name: str, content: bytes) -> Path:
+    places = _numbered(settings.workspace() / "backups", f"{name}.{datetime.now():%Y-%m-%d-%H%M%S}")
+    write_whole(backup := next(place for place in places if not place.exists()), content)
+    return backup
+
+
 def _numbered(folder: Path, name: str) -> Iterator[Path]:
     yield folder / f"{name}.ipynb"
     for number in itertools.count(2):
         yield folder / f"{name}-{number}.ipynb"
 
 
-def _lock() -> FileLock:
+def lock() -> FileLock:
     settings.workspace().mkdir(parents=True, exist_ok=True)
     return FileLock(settings.workspace() / ".notebooks.lock")

@@ -2,13 +2,14 @@
 
 import asyncio
 import contextlib
+import functools
 import hmac
 import inspect
 import resource
 import secrets
 import socket
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import Callable, Coroutine, Iterator
 from http import HTTPStatus
 from typing import Any, TypeVar
 from urllib.parse import quote, unquote
@@ -25,9 +26,12 @@ _OPTIONS: dict[str, Any] = {"compression": None, "ping_interval": None, "close_t
 
 
 class Loop:
-    """An event loop in a thread of its own, so that it runs while a cell does."""
+    """An event loop in a thread of its own, so that it runs while a cell does.
 
-    def __init__(self) -> None:
+    `on_task_error` hears of a task that fails with nothing awaiting it, which asyncio keeps quiet.
+    """
+
+    def __init__(self, on_task_error: Callable[[Exception], object] | None = None) -> None:
         soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
         if 0 <= soft < 1024:  # macOS allows 256 open files, and 200 users need 400 sockets
             resource.setrlimit(
@@ -35,6 +39,8 @@ class Loop:
             )
         self._runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self._loop, self._closing = self._runner.get_loop(), asyncio.Event()
+        if on_task_error:
+            self._loop.set_task_factory(functools.partial(_watched_task, on_task_error))
         self._thread = in_background("event loop", self._serve)
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
@@ -48,6 +54,31 @@ class Loop:
     def _serve(self) -> None:
         with self._runner:
             self._runner.run(self._closing.wait())
+
+
+def _watched_task(
+    on_error: Callable[[Exception], object], loop: Any, work: Any, **options: Any
+) -> Any:
+    def look() -> None:
+        if task._log_traceback:  # it failed, and nothing has asked for its result
+            with _reporting(on_error):
+                task.result()
+
+    task = asyncio.Task(work, loop=loop, **options)
+    task.add_done_callback(lambda _: loop.call_later(0.1, look))
+    return task
+
+
+@contextlib.contextmanager
+def _reporting(on_error: Callable[[Exception], object]) -> Iterator[None]:
+    from websockets.exceptions import ConnectionClosed
+
+    try:
+        yield
+    except* ConnectionClosed:
+        pass
+    except* Exception as errors:
+        on_error(errors.exceptions[0])
 
 
 class Worker:
@@ -77,7 +108,7 @@ class Worker:
 
     async def _run(self) -> None:
         try:
-            with self._reporting():
+            with _reporting(self._on_error):
                 if self._is_class:
                     self._instance.set_result(self._code(self._client))
                     await self._instance.result().run()
@@ -95,22 +126,11 @@ class Worker:
 
     async def _welcome(self, websocket: Any) -> None:
         room = unquote(websocket.request.path[1:])
-        with self._reporting():
+        with _reporting(self._on_error):
             if not self._is_class:
                 await self._code(self._client, websocket, room)
             elif self._instance.done():
                 await self._instance.result().serve(websocket, room)
-
-    @contextlib.contextmanager
-    def _reporting(self) -> Any:
-        from websockets.exceptions import ConnectionClosed
-
-        try:
-            yield
-        except* ConnectionClosed:
-            pass
-        except* Exception as errors:
-            self._on_error(errors.exceptions[0])
 
 
 class Browser:

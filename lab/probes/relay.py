@@ -23,9 +23,8 @@ class Relay(Address):
 
     def __init__(self, server: Server) -> None:
         self.server = server
-        self.password = server.password
         self._listener = socket.create_server((self.host, 0))
-        self.port = self._listener.getsockname()[1]
+        super().__init__(self._listener.getsockname()[1], server.password)
         self._lock = threading.Lock()
         self._before, self._after = _Hooks(), _Hooks()
         self._wires: list[_Wire] = []
@@ -93,6 +92,7 @@ class Relay(Address):
         if self._closed:
             return
         self._closed = True
+        self._retire("relay")
         self.cut(for_good=True)
         with contextlib.suppress(OSError):  # closing a listener does not wake accept() everywhere
             socket.create_connection((self.host, self.port), PATIENCE).close()

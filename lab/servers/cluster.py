@@ -1,5 +1,6 @@
 """A real cluster of server processes."""
 
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
@@ -9,7 +10,7 @@ from redis.crc import key_slot
 
 from lab.errors import LabError
 from lab.servers import config
-from lab.servers.lifetime import Stoppable, new_password
+from lab.servers.lifetime import Stoppable, new_password, stop_retrying
 from lab.servers.ports import Port
 from lab.servers.server import Server
 from lab.waiting import PATIENCE, eventually
@@ -77,6 +78,7 @@ class Cluster(Stoppable):
         names = [f"{letter}{n or ''}" for n in range(1 + replicas) for letter in letters]
         password = new_password()
         self.nodes: list[Any] = []
+        self._clients = weakref.WeakSet[Any]()
 
         def start(name: str) -> None:
             self.nodes.append(self.node_class(engine, name, password, options or {}))
@@ -98,10 +100,12 @@ class Cluster(Stoppable):
 
     def client(self, **options: Any) -> redis.RedisCluster:
         """A plain `redis.RedisCluster`."""
-        return redis.RedisCluster(**self._living()[0].login(options))
+        self._clients.add(client := redis.RedisCluster(**self._living()[0].login(options)))
+        return client
 
     def async_client(self, **options: Any) -> redis.asyncio.RedisCluster:
-        return redis.asyncio.RedisCluster(**self._living()[0].login(options))
+        self._clients.add(client := redis.asyncio.RedisCluster(**self._living()[0].login(options)))
+        return client
 
     def ranges(self) -> list[tuple[int, int, Any]]:
         """Each run of slots as its first, its last, and its primary."""
@@ -152,6 +156,7 @@ class Cluster(Stoppable):
         return heirs[0]
 
     def stop(self) -> None:
+        stop_retrying(self._clients)
         for node in self.nodes:
             if not node.stopped:
                 node.kill()

@@ -1,7 +1,11 @@
 """What a server, a cluster and a database have in common."""
 
 import secrets
-from typing import Self
+from collections.abc import Iterable
+from typing import Any, Self
+
+from redis.backoff import NoBackoff
+from redis.retry import Retry
 
 from lab import settings
 from lab.errors import LabError
@@ -9,9 +13,25 @@ from lab.errors import LabError
 # A fixed start lets the notebook build recognise a password in an output, and refuse it.
 PASSWORD_PREFIX = "labsecret"
 
+# For each port that the lab has closed, what a client that still dials it should be told.
+CLOSED_PORTS: dict[int, str] = {}
+
 
 def new_password() -> str:
     return PASSWORD_PREFIX + secrets.token_hex(16)
+
+
+def note_stopped(port: int, thing: str) -> None:
+    CLOSED_PORTS[port] = (
+        f"This client belongs to a {thing} that has been stopped, or replaced by running its cell "
+        "again. Make a new client: choose Run > Run All Above Selected Cell."
+    )
+
+
+def stop_retrying(clients: Iterable[Any]) -> None:
+    """Have redis-py clients fail at once, where they would dial a closed port for seconds."""
+    for client in list(clients):
+        client.set_retry(Retry(NoBackoff(), 0))
 
 
 def did_not_start(title: str, log: str) -> LabError:

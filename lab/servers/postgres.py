@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from lab.errors import LabError
 from lab.files import is_open_to_all
 from lab.servers import binaries, config
-from lab.servers.lifetime import Stoppable, did_not_start, new_password
+from lab.servers.lifetime import Stoppable, did_not_start, new_password, note_stopped
 from lab.servers.ports import HOST, Port
 from lab.servers.supervised import Supervised
 from lab.waiting import PATIENCE, eventually
@@ -59,6 +59,7 @@ class Postgres(Stoppable):
         return self._process.logs()
 
     def stop(self) -> None:
+        note_stopped(self.port, "database")
         self._process.stop()
         self._port.close()
 

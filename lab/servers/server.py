@@ -2,6 +2,7 @@
 
 import os
 import time
+import weakref
 from collections.abc import Callable
 from typing import Any, Protocol
 
@@ -12,7 +13,14 @@ from lab import settings
 from lab.errors import LabError
 from lab.servers import binaries, config
 from lab.servers.container import ServerContainer
-from lab.servers.lifetime import Stoppable, did_not_start, new_password
+from lab.servers.lifetime import (
+    CLOSED_PORTS,
+    Stoppable,
+    did_not_start,
+    new_password,
+    note_stopped,
+    stop_retrying,
+)
 from lab.servers.ports import HOST, Port
 from lab.servers.process import ServerProcess
 from lab.waiting import eventually
@@ -43,8 +51,11 @@ class Address:
 
     host = HOST
     username = config.USER
-    port: int
-    password: str
+
+    def __init__(self, port: int, password: str) -> None:
+        self.port, self.password = port, password
+        self._clients = weakref.WeakSet[Any]()
+        CLOSED_PORTS.pop(port, None)
 
     @property
     def url(self) -> str:
@@ -52,11 +63,13 @@ class Address:
 
     def client(self, **options: Any) -> redis.Redis:
         """A plain `redis.Redis`. Give `username=` or `password=` to log in as someone else."""
-        return redis.Redis(**self.login(options))
+        self._clients.add(client := redis.Redis(**self.login(options)))
+        return client
 
     def async_client(self, **options: Any) -> redis.asyncio.Redis:
         """A plain `redis.asyncio.Redis`."""
-        return redis.asyncio.Redis(**self.login(options))
+        self._clients.add(client := redis.asyncio.Redis(**self.login(options)))
+        return client
 
     def login(self, options: dict[str, Any]) -> dict[str, Any]:
         """The keywords that take a redis-py client here, followed by `options`."""
@@ -64,6 +77,10 @@ class Address:
         if login.keys() & options.keys():
             login = {}
         return {"host": self.host, "port": self.port, **login, **options}
+
+    def _retire(self, thing: str) -> None:
+        note_stopped(self.port, thing)
+        stop_retrying(self._clients)
 
 
 class Server(Address, Stoppable):
@@ -79,12 +96,12 @@ class Server(Address, Stoppable):
     ) -> None:
         self.engine, self.backend = choose(engine, backend)
         self.name = name
-        self.password = password or new_password()
+        password = password or new_password()
         self.stopped = False
-        self._directives = config.directives(self.engine, self.password, options or {})
+        self._directives = config.directives(self.engine, password, options or {})
         self._earlier_logs = ""
         self._port = Port()
-        self.port = self._port.number
+        super().__init__(self._port.number, password)
         self._start()
 
     @property
@@ -96,6 +113,7 @@ class Server(Address, Stoppable):
 
     def kill(self) -> None:
         """Crash the server. `restart` brings it back."""
+        CLOSED_PORTS[self.port] = "This client's server was killed. Its restart() brings it back."
         self._runtime.kill()
         self._runtime.stop()
 
@@ -106,9 +124,11 @@ class Server(Address, Stoppable):
         self._runtime.stop()
         self._earlier_logs = self._runtime.logs()
         self._start()
+        CLOSED_PORTS.pop(self.port, None)
 
     def stop(self) -> None:
         self.stopped = True
+        self._retire("server")
         self._runtime.stop()
         self._port.close()
 

@@ -1,16 +1,19 @@
 """What every view shares: a static form for stored notebooks, and a widget for live ones."""
 
+import contextlib
 import functools
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
+from lab.errors import LabError
 from lab.views.markup import columns
 from lab.waiting import in_background
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REPAINT_EVERY = 0.1
+STILL_EVERY = 0.5
 
 
 class View:
@@ -41,6 +44,8 @@ class Html(View):
 class LiveView(View):
     """Shows as a widget while a kernel is there to run it."""
 
+    _displayed = False
+
     def make_widget(self) -> Any:
         raise NotImplementedError
 
@@ -50,7 +55,11 @@ class LiveView(View):
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, Any]:
         view = {"version_major": 2, "version_minor": 0, "model_id": self.widget.model_id}
-        return {**super()._repr_mimebundle_(), WIDGET: view}
+        bundle = super()._repr_mimebundle_()
+        if not self._displayed:
+            self._displayed = True
+            _send_stills(self.widget, super()._repr_mimebundle_)
+        return {**bundle, WIDGET: view}
 
 
 class SideBySide(LiveView):
@@ -73,6 +82,26 @@ class SideBySide(LiveView):
                 "grid_gap": "8px",
             },
         )
+
+
+def _send_stills(widget: Any, still: Callable[[], dict[str, Any]]) -> None:
+    """Soon after any change, send the page the static form, which it saves in the widget's place."""
+    due = threading.Lock()
+
+    def send() -> None:
+        time.sleep(STILL_EVERY)
+        due.release()
+        with contextlib.suppress(LabError, OSError):  # its server has gone, so the last one stands
+            widget.send({"still": still()})
+
+    for part in _parts(widget):
+        part.observe(lambda _: due.acquire(blocking=False) and in_background("still", send))
+
+
+def _parts(widget: Any) -> Iterator[Any]:
+    yield widget
+    for child in getattr(widget, "children", ()):
+        yield from _parts(child)
 
 
 def keep_painted(

@@ -8,7 +8,8 @@ from lab.errors import LabError
 from lab.probes.chat import Browser, Loop, Worker
 from lab.servers.server import Server
 from lab.views.base import LiveView, keep_painted
-from lab.views.markup import GREY, card, clipped, code, described
+from lab.views.markup import GREY, card, clipped, code
+from lab.views.trouble import report
 
 ROWS = 50
 
@@ -20,7 +21,7 @@ class Chat:
         self.error: Exception | None = None
         self.stopped = False
         self._windows: list[Window] = []
-        self._serving, self.browsing = Loop(), Loop()
+        self._serving, self.browsing = Loop(on_task_error=self._note), Loop()
         self.workers = {
             name: Worker(worker, redis.asyncio.Redis.from_url(server.url), self._note)
             for name in "AB"
@@ -64,11 +65,11 @@ class Window(Browser, LiveView):
     def make_widget(self) -> Any:
         from lab.views.terminal import Terminal
 
-        terminal = Terminal(title=self._user, chat=True)
-        terminal.on_msg(lambda _, request, __: self.say(request["line"]))
+        terminal = Terminal(lambda request: self.say(request["line"]), title=self._user, chat=True)
 
         def paint() -> None:
             status = self._where if self.connected else "disconnected"
+            status += "; the worker has failed" * bool(self._chat.error)
             terminal.screen = {"status": status, "rows": self._rows(), "closed": not self.connected}
 
         keep_painted(paint, self.changed, lambda: self._chat.stopped and not self.connected)
@@ -81,8 +82,8 @@ class Window(Browser, LiveView):
             rows.insert(0, ("note", f"(only the latest {ROWS} are shown)"))
         if error := self._chat.error:
             unfinished = isinstance(error, NotImplementedError)
-            note = (
-                "Finish the exercise, then run this cell again." if unfinished else described(error)
+            cause = (
+                "Finish the exercise" if unfinished else "\n".join(report(error)) + "\nMend that"
             )
-            rows.append(("note", f"The worker stopped. {note}"))
+            rows.append(("note", f"The worker's code failed. {cause}, then run this cell again."))
         return [[kind, text, text] for kind, text in rows]

@@ -2,23 +2,31 @@
 
 import html
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from numbers import Real
 from typing import Any
 
-from lab.views.base import LiveView, View
-from lab.views.markup import described
+from lab.errors import LabError
+from lab.views import trouble
+from lab.views.base import Html, LiveView, View
+from lab.views.markup import code
 
 
 class Explorer(LiveView):
-    """A list of choices becomes buttons or a slider. Any other text parameter becomes a field."""
+    """A list of choices becomes buttons or a slider. Any other parameter is a box or a field."""
 
     def __init__(
-        self, function: Callable[..., View], choices: Mapping[str, list[Any]], **first: Any
+        self, function: Callable[..., object], choices: Mapping[str, Iterable[Any]], /, **first: Any
     ) -> None:
-        self._function, self._choices = function, choices
-        parameters = inspect.signature(function).parameters.values()
-        self._values = first or {each.name: each.default for each in parameters}
-        self.result = function(**self._values)
+        self._function = function
+        self._choices = {name: _listed(name, options) for name, options in choices.items()}
+        self._values = first or _defaults(function, self._choices)
+        for name, options in self._choices.items():
+            if (value := self._values[name]) not in options:
+                options.append(value)
+                if all(isinstance(option, Real) for option in options):
+                    options.sort()
+        self.result = self._call(self._values)
 
     def __repr__(self) -> str:
         return repr(self.result)
@@ -30,33 +38,71 @@ class Explorer(LiveView):
         import ipywidgets
 
         page, status = ipywidgets.HTML(self.result.page()), ipywidgets.HTML()
-        controls = {name: self._control(name, value) for name, value in self._values.items()}
+        controls = {
+            name: control
+            for name, value in self._values.items()
+            if (control := self._control(name, value))
+        }
 
         def run(_: object) -> None:
             status.value = "Running…"
             try:
-                self.result = self._function(**{name: c.value for name, c in controls.items()})
+                self.result = self._call(self._values | {n: c.value for n, c in controls.items()})
                 page.value, status.value = self.result.page(), ""
-            except Exception as error:
-                status.value = html.escape(
-                    f"{described(error)}. Run the lesson again from the top."
-                )
+            except KeyboardInterrupt:
+                page.value, status.value = "", "Interrupted."
+            except Exception as error:  # the last picture would not be of these values
+                page.value, status.value = "", html.escape(trouble.sentence(error))
 
         for control in controls.values():
             control.observe(run, "value")
         row = ipywidgets.HBox([*controls.values(), status], layout={"flex_flow": "wrap"})
         return ipywidgets.VBox([row, page])
 
+    def _call(self, values: Mapping[str, Any]) -> View:
+        result = self._function(**values)
+        return result if isinstance(result, View) else Html(repr(result), code(repr(result)))
+
     def _control(self, name: str, value: Any) -> Any:
         import ipywidgets
 
         options = {"value": value, "description": name.replace("_", " ")}
         layout, style = {"margin": "2px 12px 2px 2px"}, {"description_width": "initial"}
-        if isinstance(value, bool):
-            return ipywidgets.Checkbox(**options, indent=False, layout=layout | {"width": "auto"})
-        if name not in self._choices:
-            return ipywidgets.Text(**options, layout={"width": "90%"})
-        options |= {"options": self._choices[name], "layout": layout}
-        if isinstance(value, str):
-            return ipywidgets.ToggleButtons(**options, style=style | {"button_width": "auto"})
-        return ipywidgets.SelectionSlider(**options, style=style, continuous_update=False)
+        if name in self._choices and not isinstance(value, bool):
+            options |= {"options": [(str(each), each) for each in self._choices[name]]}
+            if isinstance(value, str):
+                style |= {"button_width": "auto"}
+                return ipywidgets.ToggleButtons(**options, layout=layout, style=style)
+            return ipywidgets.SelectionSlider(
+                **options, layout=layout, style=style, continuous_update=False
+            )
+        match value:
+            case bool():
+                layout |= {"width": "auto"}
+                return ipywidgets.Checkbox(**options, indent=False, layout=layout)
+            case str():
+                return ipywidgets.Text(**options, layout={"width": "90%"})
+            case int() | float():
+                field = ipywidgets.IntText if isinstance(value, int) else ipywidgets.FloatText
+                return field(**options, layout=layout, style=style)
+        return None
+
+
+def _listed(name: str, options: Iterable[Any]) -> list[Any]:
+    if isinstance(options, str) or not isinstance(options, Iterable):
+        raise LabError(f"{name}= is a list of the values to choose from, not {options!r}.")
+    return list(options)
+
+
+def _defaults(function: Callable[..., object], choices: Mapping[str, list[Any]]) -> dict[str, Any]:
+    """Each parameter's default, or else its first choice."""
+    parameters = inspect.signature(function).parameters
+    for name in choices.keys() - parameters.keys():
+        raise LabError(f"The function has no parameter {name!r}.")
+    values = {name: options[0] for name, options in choices.items() if options}
+    for name, parameter in parameters.items():
+        if parameter.default is not parameter.empty:
+            values[name] = parameter.default
+        elif name not in values:
+            raise LabError(f"Give the parameter {name!r} a default, or a list of choices.")
+    return {name: values[name] for name in parameters}

@@ -1,15 +1,20 @@
 """Verdicts, hints, solutions and the course map."""
 
+import contextlib
 import html
 import re
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+from lab.errors import LabError
 from lab.grading.verdict import Verdict
-from lab.views.base import View
+from lab.views.base import LiveView, View
 from lab.views.markup import AMBER, BLUE, GREEN, GREY, RED, card, code, table
 from lab.views.timeline import TimelinePicture
+from lab.waiting import in_background
 
 _LOOKS = {
     "passed": ("✔", GREEN),
@@ -80,9 +85,31 @@ class Stop:
         return [*marks, self.note] if self.note else marks
 
 
-@dataclass(frozen=True, repr=False)
-class Progress(View):
-    lessons: Sequence[Stop]
+class Progress(LiveView):
+    """The course map. Displayed, it is read again whenever a kernel changes the progress `file`."""
+
+    def __init__(self, read: Callable[[], Sequence[Stop]], file: Path) -> None:
+        self._read, self._file = read, file
+        self.lessons = read()
+
+    def make_widget(self) -> Any:
+        import ipywidgets
+
+        page = ipywidgets.HTML(self.page())
+
+        def version() -> int:
+            return self._file.stat().st_mtime_ns if self._file.exists() else 0
+
+        def follow(shown: int) -> None:
+            while True:
+                time.sleep(0.5)
+                if shown != (shown := version()):
+                    with contextlib.suppress(LabError):  # a check reports a damaged file
+                        self.lessons = self._read()
+                        page.value = self.page()
+
+        in_background("course map", follow, version())
+        return page
 
     @property
     def passed(self) -> int:

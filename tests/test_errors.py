@@ -1,0 +1,73 @@
+"""An error leads with its cause, keeps the learner's lines, and advises only when that applies."""
+
+import pytest
+from kernel import kernel
+
+from lab import settings
+from lab.course import outline
+
+CELLS = [
+    outline.text(cell)
+    for cell in outline.cells(settings.LESSONS, "03_subscribe_and_publish")
+    if cell["cell_type"] == "code"
+]
+
+
+@pytest.fixture
+def running(tmp_path):
+    with kernel(tmp_path) as started:
+        yield started
+
+
+def test_only_a_name_that_an_earlier_cell_makes_is_blamed_on_the_order(running):
+    assert "An earlier cell makes `server`" in running.run(CELLS[1]).error
+    for code in ("servr.client()", "1 / 0", "assert False", "lab.server(engine='x')"):
+        result = running.run(code)
+        assert code in result.error and "earlier" not in result.error + result.text
+
+
+def test_the_cause_comes_first_and_only_the_learners_frames_follow(running):
+    running.must("r = lab.server().client()\ndef send():\n    r.publish('a', {})")
+    cause, *frames = running.run("send()").error.splitlines()
+    assert cause.startswith("redis.exceptions.DataError: Invalid input of type: 'dict'")
+    assert [line.strip() for line in frames] == [
+        "Cell In[2], line 1",
+        "send()",
+        "Cell In[1], line 3, in send",
+        "r.publish('a', {})",
+    ]
+    assert "site-packages/redis" in running.run("%tb").error
+    assert len(running.run("def f(): f()\nf()").error.splitlines()) < 20
+
+
+@pytest.mark.parametrize(
+    ("make", "use", "thing"),
+    [
+        ("s = lab.server()", "s.client()|.ping()", "server"),
+        ("s = lab.server()", "s.async_client()|.ping()", "server"),
+        ("s = lab.relay(server)", "s.client()|.ping()", "relay"),
+        ("s = lab.postgres()", "s.connect()|.execute('SELECT 1')", "database"),
+        pytest.param("s = lab.cluster()", "s.client()|.get('a')", "server", marks=pytest.mark.long),
+    ],
+)
+def test_a_client_of_something_replaced_says_so_without_retrying(running, make, use, thing):
+    client, call = use.split("|")
+    running.must(f"server = lab.server(name='other')\n{make}\nclient = {client}\n{make}")
+    error = running.run(f"{'await ' * ('async' in client)}client{call}").error
+    assert f"a {thing} that has been stopped, or replaced" in error, error
+    assert len(error.splitlines()) < 10
+    if thing != "database":
+        retry = "(getattr(client, 'retry', None) or client.get_retry())"
+        assert running.must(f"{retry}.get_retries()") == "0\n"
+
+
+def test_an_interrupted_check_is_a_few_lines(running):
+    code = "def announce(client, text):\n    print('in', flush=True)\n    while True: pass\n"
+    error = running.run(f"{code}lab.check(announce)", running.manager.interrupt_kernel).error
+    assert error.startswith("KeyboardInterrupt: You stopped") and len(error.splitlines()) <= 5
+
+
+def test_a_background_threads_error_is_short_too(running):
+    code = "import threading\nt = threading.Thread(target=lambda: 1 / 0)\nt.start(); t.join()"
+    text = running.must(code)
+    assert text.startswith("ZeroDivisionError") and "threading.py" not in text
