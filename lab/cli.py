@@ -71,7 +71,7 @@ def reset(lesson: Annotated[str, typer.Argument(help="Its number or name, such a
     name = outline.resolve(lesson)
     if backup := workspace.reset(name):
         print(f"Your notebook is kept as {backup}")
-    print(f"Restored {name}. If it is open, choose File > Reload Notebook from Disk.")
+    print(f"Restored {name}. If it is open in the course's JupyterLab, it reloads by itself.")
 
 
 @app.command()

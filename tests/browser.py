@@ -39,13 +39,13 @@ def wait_until_serving(port):
 
 
 @contextlib.contextmanager
-def jupyterlab(start=(sys.executable, "-m", "lab"), **options):
+def jupyterlab(start=(sys.executable, "-m", "lab"), browser=False, **options):
     """Yields the process, and the link that it printed."""
     with contextlib.closing(Port()) as port, tempfile.TemporaryDirectory() as scratch:
         log = Path(scratch) / "log"
         with log.open("w") as output:
             process = subprocess.Popen(
-                [*start, "--no-browser", f"--port={port.number}"],
+                [*start, *["--no-browser"] * (not browser), f"--port={port.number}"],
                 stdin=subprocess.DEVNULL,
                 stdout=output,
                 stderr=output,
@@ -87,9 +87,9 @@ def pages(**options):
 class Notebook:
     """The notebook in front, operated with the mouse and the keyboard."""
 
-    def __init__(self, page):
+    def __init__(self, page, lesson="00_start_here"):
         self.page = page
-        self._wait_for("00_start_here")
+        self._wait_for(lesson)
 
     def open(self, lesson):
         self.page.locator(".jp-DirListing-item", has_text=f"{lesson}.ipynb").dblclick()
@@ -122,12 +122,23 @@ class Notebook:
 
     def answer(self, name, source):
         """Replace an exercise's cell, run it, and return its output area."""
-        cell = self.cell(f"lab.check({name})")
-        cell.locator(".cm-content").click()
+        return self.run(f"lab.check({name})", f"{source}\n\nlab.check({name})")
+
+    def edit(self, old, new):
+        """Replace the whole of the cell that holds the text `old`."""
+        self.cell(old).locator(".cm-content").click()
         self.page.keyboard.press("ControlOrMeta+a")
-        self.page.keyboard.insert_text(f"{source}\n\nlab.check({name})")
+        self.page.keyboard.insert_text(new)
+
+    def run(self, old, new=None):
+        """Run the cell that holds `old`, perhaps with new code, and return its output area."""
+        self.edit(old, new) if new else self.cell(old).locator(".cm-content").click()
         self.page.keyboard.press("Control+Enter")
-        return cell.locator(".jp-OutputArea")
+        return self.panel.locator(".jp-CodeCell.jp-mod-active .jp-OutputArea")
+
+    def confirm(self, menu, item, button):
+        self.menu(menu, item)
+        self.page.locator(".jp-Dialog button", has_text=button).click()
 
     def console(self, name):
         return self.panel.locator(f'.pubsub-console[data-name="{name}"]').first
@@ -140,7 +151,7 @@ class Notebook:
         return self.panel.locator('[data-mime-type="application/vnd.jupyter.stderr"]')
 
     def _wait_for(self, lesson):
-        heading = self.page.locator("h1", has_text=f"{lesson[:2]}. ")
-        self.panel = self.page.locator(".jp-NotebookPanel").filter(has=heading)
+        tab = self.page.locator(".lm-TabBar-tab.jp-mod-current", has_text=lesson)
+        self.panel = self.page.locator(f"#{tab.get_attribute('data-id')}")
         expect(self.panel.locator(".jp-Toolbar-kernelName")).to_contain_text("Python 3")
         expect(self.page.locator("#jp-main-statusbar")).to_contain_text("(ipykernel) | Idle")

@@ -41,8 +41,7 @@ def test_a_learner_talks_between_consoles_and_passes_an_exercise():
 
         family = psutil.Process(process.pid).children(recursive=True)
         assert any("-server" in member.name() for member in alive(family))
-        notebook.menu("File", "Shut Down")
-        page.locator(".jp-Dialog button", has_text="Shut Down").click()
+        notebook.confirm("File", "Shut Down", "Shut Down")
         process.wait(60)
         assert eventually(lambda: not alive(family)), alive(family)
 

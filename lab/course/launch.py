@@ -4,38 +4,46 @@ import os
 import sys
 from pathlib import Path
 from typing import NoReturn
+from urllib.parse import quote
 
 from lab import settings
-from lab.course import outline
+from lab.course import outline, workspace
 from lab.errors import LabError
 from lab.servers import binaries, config, supervised
 from lab.servers.ports import HOST
 
-KERNEL_ENVIRONMENT = {"PYTHONSTARTUP": str(Path(__file__).with_name("jupyter") / "startup.py")}
+_JUPYTER = Path(__file__).with_name("jupyter")
+_SERVER_EXTENSIONS = ("lab.course.in_jupyter=True", "jupyterlab_jupytext=False")
+KERNEL_ENVIRONMENT = {"PYTHONSTARTUP": str(_JUPYTER / "startup.py")}
 
 
 def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
-    """Open the first lesson. Jupyter makes a random token, and prints the link that holds it."""
-    workspace = settings.workspace()
+    """Open the course where it was left. Jupyter makes a random token, and prints its link."""
+    home, page = settings.workspace(), f"/lab/tree/{quote(workspace.last_worked_on())}"
     options = {
         "ServerApp.ip": HOST,
-        "ServerApp.root_dir": workspace,
+        "ServerApp.root_dir": home,
         "ServerApp.allow_root": True,
-        "LabApp.default_url": f"/lab/tree/{outline.lessons()[0]}.ipynb",
-        "LabApp.app_settings_dir": Path(__file__).with_name("jupyter"),
+        "LabApp.default_url": page,
+        "LabApp.app_settings_dir": _JUPYTER,
+        "LabApp.extra_labextensions_path": _JUPYTER / "extensions",
+        "ServerApp.contents_manager_class": "lab.course.in_jupyter.Contents",
         "MappingKernelManager.transport_encryption": "auto",
         "LabApp.extension_manager": "readonly",
     }
     given = {argument.lstrip("-").partition("=")[0].rpartition(".")[2] for argument in arguments}
     ours = [f"--{key}={value}" for key, value in options.items() if key.split(".")[1] not in given]
+    # Jupytext, where an author has it, would wrap the course's saving in its own.
+    ours += [f"--ServerApp.jpserver_extensions={each}" for each in _SERVER_EXTENSIONS]
     environment = {
         **os.environ,
         **KERNEL_ENVIRONMENT,
-        "LAB_WORKSPACE": str(workspace),
+        "LAB_WORKSPACE": str(home),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
         # The user's own Jupyter settings could turn the token off, or name another Python.
-        "JUPYTER_CONFIG_DIR": str(workspace / ".jupyter"),
+        "JUPYTER_CONFIG_DIR": str(home / ".jupyter"),
         "JUPYTER_PREFER_ENV_PATH": "1",
+        "JUPYTERHUB_DEFAULT_URL": page,
     }
     environment.pop("JUPYTER_PATH", None)
     _become([sys.executable, "-m", module, *ours, *arguments], environment)
@@ -43,7 +51,6 @@ def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
 
 def seat() -> NoReturn:
     """JupyterLab as JupyterHub starts it, in a container whose network only the hub can reach."""
-    os.environ["JUPYTERHUB_DEFAULT_URL"] = f"/lab/tree/{outline.lessons()[0]}.ipynb"
     jupyterlab(["--ip=0.0.0.0"], "jupyterhub.singleuser")
 
 

@@ -27,7 +27,7 @@ r.publish("shop:news", "The shop is open!")
 """
 That is Pub/Sub. You **published** a message on a **channel**, and the server passed it to the one **subscriber** that was listening, which is why `publish` returned 1. Change the text and run the cell again.
 
-The server is Valkey, an open-source fork of Redis. Every lesson runs on both, and says so where they differ. The folded cells, like the next one, hold the lessons to their word. Just run them as you pass.
+The server is Valkey, an open-source fork of Redis. Every lesson runs on both, and says so where they differ.
 """
 
 # %% tags=["claim"]
@@ -82,20 +82,22 @@ Each exercise has three hints: a nudge, a method, and nearly the answer. `lab.so
 | When you | Then |
 |---|---|
 | meet a **Predict** box | Decide on an answer before you run the next cell. A wrong guess is what makes it stick. |
-| meet a folded cell | It prints nothing if your server did what the lesson says. Click it to look inside. |
-| come back another day | Your code and your passes are saved. The server is not: it lives as long as the notebook's Python process, its **kernel**. Click where you stopped, and choose **Run ▸ Run All Above Selected Cell**. |
+| wonder "what if" | Change the cell and run it again. Your notebook is saved each time, and each answer that you check is kept in `answers/`. |
+| come back another day | The course opens where you stopped. The server has gone: it lives as long as the notebook's Python process, its **kernel**. Press **Carry on**, above the notebook, to run again the cells that you had run. |
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
 | have a cell that will not stop | Press ■ in the toolbar. The server survives. |
-| want the original notebook back | Run `!pubsub-lab reset 00` in a cell, then choose **File ▸ Reload Notebook from Disk**. Your version is kept in `backups/`, and your passes stay. |
-| are in a class | Your passes, attempts, kinds of mistake and hints are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. To take your work home, run `!pubsub-lab pack` in a cell, and download `my-work.zip`. |
+| want the original notebook back | Run `!pubsub-lab reset 00` in a cell, with the lesson's number. Your version is kept in `backups/`, and your passes stay. |
+| are in a class | Your passes, attempts, kinds of mistake and hints are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. To hand in your work or take it home, run `!pubsub-lab pack` in a cell, and download `my-work.zip`, which holds your notebooks and answers too. |
 | are done | Choose **File ▸ Shut Down**. Every server stops with it. |
 
 ## The course
 
-Each lesson answers one question. Its **core** takes an estimated 25 minutes and includes the first exercise; the other exercises, and most of what goes wrong in production, come under "Going further". Run this cell whenever you want to see where you stand.
+Each lesson answers one question. Its **core** takes an estimated 25 minutes and includes the first exercise; the other exercises, and most of what goes wrong in production, come under "Going further". This map shows where you stand, and follows your passes while this notebook is open.
 """
 
 # %%
+import lab
+
 lab.progress()
 
 # %% [markdown]
