@@ -8,24 +8,52 @@
 This file keeps to syntax that an old Python can read, so that it can say that it is too old.
 """
 
+import ast
 import hashlib
 import os
 import platform
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
 OLDEST_PYTHON = (3, 11)
-NEEDED_MB = 1500
+NEEDED_MB = 1200
 
 ROOT = Path(__file__).resolve().parent
 VENV = ROOT / ".venv"
 PYTHON = str(VENV / "bin" / "python")
-STAMP = VENV / "pubsub-lab.installed"
-FROM_KIT = ["--no-index", "--find-links", "kit/wheels"] if (ROOT / "kit").is_dir() else []
+WHEELS = ROOT / "kit" / "wheels"
+FROM_KIT = ["--no-index", "--find-links", "kit/wheels"] if WHEELS.is_dir() else []
+UV_INSTALL = [PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "-c", "requirements.txt"]
 AGAIN = "then run this command again. It carries on from where it stopped."
-NETWORK_SIGNS = ("connect", "dns error", "timed out", "failed to fetch", "name resolution", "ssl")
+NETWORK_SIGNS = ("connect", "dns error", "timed out", "name resolution", "proxy error")
+CERTIFICATE_SIGNS = ("certificate", "unknownissuer")
+INDEX_SIGNS = ("no matching distribution", "no solution found", "failed to fetch")
+
+# A learner gets the course alone. These commands add extras when they are first used.
+COURSE = "course"
+EXTRAS = {"test": ["test", "classroom"], "class": ["classroom"]}
+
+# uv reads none of pip's settings, which is where a company names its mirror.
+UV_VARIABLES = {
+    "index-url": "UV_INDEX_URL",
+    "extra-index-url": "UV_EXTRA_INDEX_URL",
+    "trusted-host": "UV_INSECURE_HOST",
+    "client-cert": "SSL_CLIENT_CERT",
+    "proxy": "ALL_PROXY",
+}
+
+# iCloud marks the files in .venv as hidden, and Python skips a hidden .pth file but not a module.
+POINTER = """\
+# Written by start.py: loads the package from the course's own folder.
+import importlib.util, os, sys
+path = os.path.realpath(os.path.join(os.path.dirname(__file__), {!a}, "__init__.py"))
+spec = importlib.util.spec_from_file_location("lab", path)
+sys.modules["lab"] = importlib.util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules["lab"])
+"""
 
 
 def check_system() -> None:
@@ -56,31 +84,45 @@ def wanted_stamp() -> str:
     return hashlib.sha256(b"".join(files) + os.fsencode(ROOT)).hexdigest()
 
 
-def is_installed() -> bool:
-    return os.path.exists(PYTHON) and STAMP.exists() and STAMP.read_text() == wanted_stamp()
+def stamp(part: str) -> Path:
+    return VENV / f"{part}.installed"
 
 
-def install() -> None:
+def is_installed(part: str) -> bool:
+    done = stamp(part)
+    return os.path.exists(PYTHON) and done.exists() and done.read_text() == wanted_stamp()
+
+
+def install(part: str) -> None:
     import fcntl
 
     VENV.mkdir(exist_ok=True)
     with (VENV / "setup.lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        if is_installed():
+        if is_installed(part):
             return
-        STAMP.unlink(missing_ok=True)
         # The stamp is written last, and each step can be repeated, so any interruption heals.
-        if not works("-m", "uv", "--version"):
-            install_uv()
-        step(
-            "Installing JupyterLab and the course",
-            [PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "--editable"]
-            + [".[test,classroom]", "--constraints", "requirements.txt", *FROM_KIT],
-        )
-        # Python reads a .pth file in the locale's encoding, so it must hold no accents.
-        for link in VENV.glob("lib/*/site-packages/*pubsub_lab.pth"):
-            link.write_text(os.path.relpath(ROOT, link.parent.resolve()))
-        STAMP.write_text(wanted_stamp())
+        if part == COURSE:
+            install_course()
+        else:
+            uv_install(f"Installing the {part} extra", "-r", "pyproject.toml", "--extra", part)
+        stamp(part).write_text(wanted_stamp())
+
+
+def install_course() -> None:
+    for outdated in VENV.glob("*.installed"):
+        outdated.unlink()
+    # An attempt with another Python may have left its environment here.
+    if not works("-c", f"import pip, sys, uv; sys.exit(sys.version != {sys.version!a})"):
+        install_uv()
+    uv_install("Installing JupyterLab and the course", "--editable", ".", "uv")
+    (packages,) = VENV.resolve().glob("lib/*/site-packages")
+    # Python reads a .pth file in the locale's encoding, so it must hold no accents.
+    for link in packages.glob("*pubsub_lab.pth"):
+        link.write_text(os.path.relpath(ROOT, packages))
+    (packages / "lab").mkdir(exist_ok=True)
+    pointer = POINTER.format(os.path.relpath(ROOT / "lab", packages / "lab"))
+    (packages / "lab" / "__init__.py").write_text(pointer)
 
 
 def install_uv() -> None:
@@ -95,10 +137,46 @@ def install_uv() -> None:
     for leftover in ("bin", "lib"):
         shutil.rmtree(VENV / leftover, ignore_errors=True)
     step("Making a Python environment in .venv", [sys.executable, "-m", "venv", str(VENV)])
+    pin = re.findall(r"(?m)^uv==\S+", (ROOT / "requirements.txt").read_text())
     step(
         "Fetching the installer, uv",
-        [PYTHON, "-m", "pip", "install", "--retries=1", "-c", "requirements.txt", "uv", *FROM_KIT],
+        [PYTHON, "-m", "pip", "install", "--retries=1", *pin, *FROM_KIT],
+        pip_environment(),
     )
+
+
+def uv_install(title: str, *arguments: str) -> None:
+    pip = {} if FROM_KIT else pip_settings()
+    environment = {UV_VARIABLES[name]: pip[name] for name in UV_VARIABLES if name in pip}
+    # Like pip, look in every index for the pinned version, not only in the first with its name.
+    environment.update(UV_INDEX_STRATEGY="unsafe-first-match", UV_TLS_CA_STORE="system,bundled")
+    environment.update(os.environ)
+    options = []
+    if pip.get("no-index", "").lower() in ("1", "true", "yes", "on"):
+        options = ["--no-index", *(f"--find-links={x}" for x in pip.get("find-links", "").split())]
+    if "cert" in pip:
+        environment["SSL_CERT_FILE"] = os.path.expanduser(pip["cert"])
+    step(title, [*UV_INSTALL, *arguments, *options, *FROM_KIT], environment)
+
+
+def pip_settings() -> "dict[str, str]":
+    """What `pip install` would take from its configuration files and its variables."""
+    listing = step("", [PYTHON, "-m", "pip", "config", "list"], dict(os.environ, PIP_QUIET="0"))
+    return {
+        name: " ".join(ast.literal_eval(value).split())
+        for section in ("global", "install", ":env:")
+        for name, value in re.findall(rf"^{section}\.([\w-]+)=(.+)", listing, re.MULTILINE)
+    }
+
+
+def pip_environment() -> "dict[str, str]":
+    """Before 24.2, pip trusts neither the system's certificates nor SSL_CERT_FILE."""
+    import ssl
+
+    trusted = ssl.get_default_verify_paths().cafile
+    if trusted and "cert" not in pip_settings():
+        return dict(os.environ, PIP_CERT=trusted)
+    return dict(os.environ)
 
 
 def works(*arguments: str) -> bool:
@@ -108,46 +186,66 @@ def works(*arguments: str) -> bool:
     )
 
 
-def step(title: str, command: "list[str]") -> None:
-    print(f"{title}...", file=sys.stderr, flush=True)
+def step(title: str, command: "list[str]", environment: "dict[str, str] | None" = None) -> str:
+    if title:
+        print(f"{title}...", file=sys.stderr, flush=True)
     result = subprocess.run(
-        command, cwd=ROOT, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, errors="replace"
+        command,
+        cwd=ROOT,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        errors="replace",
     )
     if result.returncode:
         said = "\n".join("  " + line[:200] for line in result.stdout.strip().splitlines()[-4:])
-        sys.exit(f"{title} failed:\n{said}\n\n{remedy(result.stdout)}, {AGAIN}")
+        sys.exit(f"{title or 'pip'} failed:\n{said}\n\n{remedy(result.stdout)}, {AGAIN}")
+    return result.stdout
 
 
 def remedy(output: str) -> str:
     output = output.lower()
     if "no space left" in output or "quota" in output or shutil.disk_usage(ROOT).free < 20_000_000:
         return f"The disk is full. Free {NEEDED_MB} MB"
-    if FROM_KIT:
-        return "Copy the kit to your own disk, and use the system and Python that it was made for"
-    if any(sign in output for sign in NETWORK_SIGNS):
-        return "The first start needs the network. Connect (behind a proxy, set HTTPS_PROXY)"
     if "permission denied" in output or "read-only" in output:
-        return "Move the course to a folder that you can write to"
+        return "Copy the course to a folder of your own that you can write to"
+    if FROM_KIT:
+        minors = sorted(set(re.findall(r"-cp3(\d+)-cp3", " ".join(os.listdir(WHEELS)))))
+        if minors and str(sys.version_info[1]) not in minors:
+            return "This kit is not for Python {}. Start it with {}".format(
+                platform.python_version(), " or ".join(f"python3.{minor}" for minor in minors)
+            )
+        return "Copy the whole kit again, to the kind of system that its README.md names"
+    if any(sign in output for sign in CERTIFICATE_SIGNS):
+        return (
+            "The package index's certificate is not trusted. Set SSL_CERT_FILE (and PIP_CERT, if "
+            "you use it) to a PEM file with your company's certificates"
+        )
+    if any(sign in output for sign in NETWORK_SIGNS):
+        return (
+            "This step needs the network. Connect (behind a proxy, set HTTPS_PROXY; "
+            "for a mirror, check PIP_INDEX_URL or pip.conf)"
+        )
+    if any(sign in output for sign in INDEX_SIGNS):
+        return (
+            "The package index did not supply a package for this system. "
+            "If PIP_INDEX_URL or pip.conf names a mirror, check its address and your login"
+        )
     return "Put right what that says, or delete the folder .venv"
-
-
-def run(arguments: "list[str]") -> None:
-    # uv compiles nothing, so with this set every kernel would compile its imports afresh.
-    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
-    if arguments[:1] != ["test"]:
-        os.execv(PYTHON, [PYTHON, "-P", "-m", "lab", *arguments])
-    if subprocess.call([PYTHON, "-P", "-m", "lab", "setup"]):
-        sys.exit(1)
-    os.chdir(ROOT)
-    os.execv(PYTHON, [PYTHON, "-m", "pytest", "--numprocesses=2", *arguments[1:]])
 
 
 def main() -> None:
     check_system()
+    command = "".join(sys.argv[1:2])
     try:
-        if not is_installed():
-            install()
-        run(sys.argv[1:])
+        for part in [COURSE, *EXTRAS.get(command, [])]:
+            if not is_installed(part):
+                install(part)
+        # pip fetches a kit's wheels, those of the extras included.
+        environment = pip_environment() if command == "kit" else dict(os.environ)
+        # uv compiles nothing, so with this set every kernel would compile its imports afresh.
+        environment.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.execve(PYTHON, [PYTHON, "-P", "-m", "lab", *sys.argv[1:]], environment)
     except KeyboardInterrupt:
         sys.exit("\nInterrupted. Run this command again to finish setting up.")
     except OSError as error:

@@ -116,7 +116,7 @@ def install() -> None:
                 "--no-cache-dir",
                 "-c",
                 "requirements.txt",
-                ".[test,classroom]",
+                ".",
             ]
             subprocess.run(pip, cwd=ROOT, check=True, **QUIET)
             return time.perf_counter() - began

@@ -1,13 +1,14 @@
 """The `pubsub-lab` command."""
 
 import errno
+import os
 import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lab import settings
+from lab import extras, settings
 from lab.classroom import commands
 from lab.course import coach, doctor, launch, outline, workspace
 from lab.errors import LabError
@@ -46,7 +47,7 @@ def examine() -> None:
     healthy = True
     for finding in doctor.examine():
         print(finding, flush=True)
-        healthy &= not finding.remedy
+        healthy &= not finding.failed
     raise typer.Exit(0 if healthy else 1)
 
 
@@ -122,6 +123,21 @@ def build(
     chosen = {outline.resolve(wanted, known) for wanted in lessons or known}
     for lesson in sorted(chosen, reverse=True):  # lesson 00 lists the others, so it comes last
         print(builder.build(root, lesson), flush=True)
+
+
+@app.command(context_settings=_PASS_ON, add_help_option=False)
+def test(context: typer.Context) -> None:
+    """For authors: run every notebook, and the tests. Other arguments go to pytest."""
+    extras.require("test", "test")
+    if settings.INSTALLED:
+        raise LabError(
+            "The course's tests need a clone: run `python3 start.py test` there. "
+            "For your own notebooks, run `pytest --lab-notebooks`."
+        )
+    setup()
+    sys.stdout.flush()
+    os.chdir(settings.MATERIAL)
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", "--numprocesses=2", *context.args])
 
 
 def main() -> None:

@@ -23,6 +23,10 @@ def backend() -> str:
     return os.environ.get("LAB_BACKEND") or "process"
 
 
+def conda_channel() -> str:
+    return os.environ.get("LAB_CONDA_CHANNEL") or "conda-forge"
+
+
 def records_progress() -> bool:
     return os.environ.get("LAB_PROGRESS") != "off"
 

@@ -1,4 +1,5 @@
 import os
+import re
 
 import psutil
 import pytest
@@ -18,10 +19,36 @@ def test_doctor_gives_the_remedy_and_then_a_clean_report():
     before = command("doctor")
     assert before.returncode == 1
     assert "FAIL Workspace" in before.stdout and "setup`" in before.stdout
+    assert "not set up yet" in before.stdout and "Free some" not in before.stdout
     assert command("setup").returncode == 0
     after = command("doctor")
     assert after.returncode == 0, after.stdout
     assert after.stdout.count("a message was published and received") >= 2
+
+
+@pytest.mark.parametrize(
+    ("variables", "line", "status"),
+    [
+        ({"LAB_BACKEND": "process"}, "note Docker", 0),
+        ({"LAB_BACKEND": "docker"}, "FAIL Docker", 1),
+        ({"LAB_ENGINE": "reddis"}, "FAIL Settings: There is no engine 'reddis'", 1),
+    ],
+)
+def test_doctor_never_says_ok_beside_trouble(tmp_path, variables, line, status):
+    command("setup")
+    report = command("doctor", env=variables | {"DOCKER_HOST": f"unix://{tmp_path}/none"})
+    assert line in report.stdout and report.returncode == status, report.stdout
+
+
+@pytest.mark.parametrize("variable", ["LANG", "LC_ALL", "LC_COLLATE"])
+def test_every_server_and_the_kernel_start_in_a_locale_that_is_not_installed(variable):
+    command("setup")
+    report = command("doctor", env={"LC_ALL": "", variable: "xx_XX.UTF-8"})
+    assert report.returncode == 0, report.stdout
+
+
+def test_help_lists_test():
+    assert re.search(r"(?m)^\W+test  ", command("--help", env={"TERM": "dumb"}).stdout)
 
 
 def test_reset_restores_a_lesson_and_names_the_backup(workspace):

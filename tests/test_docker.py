@@ -157,6 +157,35 @@ def test_says_why_there_is_no_engine(no_engine, monkeypatch, tmp_path):
     assert "on this machine" in docker_engine.trouble()
 
 
+@pytest.fixture
+def contexts(monkeypatch, tmp_path):
+    """Docker settings whose current context was removed, and whose context `old` has no engine."""
+    import docker
+
+    monkeypatch.delenv("DOCKER_HOST", raising=False)
+    monkeypatch.delenv("DOCKER_CONTEXT", raising=False)
+    monkeypatch.setenv("DOCKER_CONFIG", str(tmp_path))
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=os.pathsep)
+    (tmp_path / "docker").touch(0o755)
+    (tmp_path / "config.json").write_text('{"currentContext": "removed"}')
+    docker.ContextAPI.create_context("old", host=f"unix://{tmp_path}/old.sock")
+
+
+def test_a_removed_context_is_named_and_stops_no_command(contexts):
+    assert "'removed'" in docker_engine.trouble() and "missing" in docker_engine.trouble()
+    assert command("clean").returncode == command("progress").returncode == 0
+    assert "`docker context use default`" in command("doctor").stdout
+
+
+def test_docker_context_chooses_the_engine(contexts, monkeypatch, tmp_path):
+    monkeypatch.setenv("DOCKER_CONTEXT", "old")
+    assert docker_engine.address().endswith(f"unix://{tmp_path}/old.sock")
+    assert "not running" in docker_engine.trouble()
+    assert "DOCKER_CONTEXT is 'old'" in docker_engine.trouble()
+    next(tmp_path.rglob("meta.json")).write_text("{")
+    assert "damaged" in docker_engine.trouble()
+
+
 def test_says_when_the_socket_is_not_allowed():
     with script(
         """

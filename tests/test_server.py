@@ -9,6 +9,7 @@ import redis
 from support import alive, script
 
 import lab
+from lab.servers import binaries
 from lab.waiting import eventually
 
 OWNER = """
@@ -32,6 +33,12 @@ def backend(request, monkeypatch):
 def test_runs_the_engine_asked_for(engine, field, version):
     with lab.server(engine=engine) as server, redis.Redis.from_url(server.url) as client:
         assert client.info()[field].startswith(version)
+        assert f"<{engine.capitalize()} {client.info()[field]} at" in repr(server)
+
+
+def test_reports_its_own_version_and_not_the_pinned_one(server, r, monkeypatch):
+    monkeypatch.setitem(binaries.PACKAGES, server.engine, ("any", "0.0.0"))
+    assert f" {r.info()[f'{server.engine}_version']} at" in repr(server)
 
 
 def test_is_private(server, r):

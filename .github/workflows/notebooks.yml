@@ -29,11 +29,12 @@ jobs:
       LAB_ENGINE: ${{ matrix.engine }}
       LAB_BACKEND: ${{ matrix.backend }}
     steps:
-      - uses: actions/checkout@v4
-      - uses: actions/setup-python@v5
+      - uses: actions/checkout@v6
+      - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - run: python3 start.py setup
+      - name: Set up, with the extras of the tests
+        run: python3 start.py test --version
       - name: Take the newest dependencies that pyproject.toml allows
         if: github.event_name == 'schedule'
         run: .venv/bin/uv pip install --python .venv/bin/python --upgrade --requirements pyproject.toml --extra test
@@ -49,7 +50,7 @@ jobs:
         run: >-
           python3 start.py test --no-skips --junit-xml=reports/docker.xml
           tests/test_server.py lessons/0[235]_*.ipynb solutions/0[235]_*.ipynb
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: junit-${{ matrix.os }}-${{ matrix.engine }}-${{ matrix.backend }}

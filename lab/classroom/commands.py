@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from lab import settings
+from lab import extras, settings
 from lab.classroom import hub, roster
 from lab.errors import LabError
 from lab.files import write_whole
@@ -31,6 +31,7 @@ def start(
     cpus: Annotated[float, typer.Option(help="For each seat.")] = hub.Options.cpus,
 ) -> None:
     """Start JupyterHub with a seat for each name, and print the slips."""
+    extras.require("classroom", "class start")
     options = hub.Options(host, port, certificate, key, memory, cpus)
     slips = roster.slips(
         hub.start(folder.absolute(), roster.read(names), options), url or options.url

@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import importlib.util
 import ipaddress
 import json
 import os
@@ -136,8 +135,6 @@ def stop(folder: Path) -> bool:
 
 
 def _engine() -> Any:
-    if not importlib.util.find_spec("dockerspawner"):
-        raise LabError("Hosted seats need pubsub-lab's `classroom` extra. Install it with that.")
     client = docker_engine.connect()
     if not psutil.LINUX or "Docker Desktop" in client.info()["OperatingSystem"]:
         raise LabError(

@@ -1,6 +1,7 @@
 """The offline kit: the course, with everything that start.py would otherwise download."""
 
 import html
+import platform
 import re
 import shutil
 import subprocess
@@ -14,7 +15,24 @@ from lab.errors import LabError
 from lab.servers import binaries
 
 _PARTS = ("lab", "lessons", "solutions", "recipes", "docs")
-_FILES = ("start.py", "pyproject.toml", "requirements.txt", "README.md", "LICENSE")
+_FILES = ("start.py", "pyproject.toml", "requirements.txt", "LICENSE")
+_README = """\
+# Pub/Sub Lab: the offline kit
+
+A hands-on course on Valkey and Redis Pub/Sub, with everything that it needs. This kit is for
+**{system}**, with **Python {pythons}**.
+
+Copy this folder to your own disk, and run this in it, with no network:
+
+```sh
+python3 start.py
+```
+
+If `python3` is another version, name the right one, as in `python{python} start.py`.
+`python3 start.py doctor` says what is wrong, and [Commands and your workspace](docs/workspace.md)
+lists the other commands. To read the solved lessons with nothing installed, open
+[solutions-html](solutions-html/{first}.html) in a browser.
+"""
 _PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>
 body {{ max-width: 56em; margin: 2em auto; padding: 0 1em; font: 16px/1.5 sans-serif }}
 pre {{ overflow-x: auto; margin: 0 }} img {{ max-width: 100%; height: auto }}
@@ -49,6 +67,7 @@ def make(target: Path) -> None:
     for name in _FILES:
         shutil.copyfile(root / name, target / name)
     _wheels(root, target / "kit" / "wheels")
+    _readme(target)
     print("Gathering the servers", flush=True)
     binaries.mirror(target / "kit" / "servers")
     _solutions(target / "solutions-html")
@@ -66,8 +85,21 @@ def _wheels(root: Path, folder: Path) -> None:
     )
     if result.returncode:
         raise LabError(
-            f"Making a kit needs the network, and room on the disk.\n{result.stderr[-600:]}"
+            "Could not gather the Python packages. A kit needs the network, and room on the disk.\n"
+            f"pip said: {result.stderr[-600:]}"
         )
+
+
+def _readme(kit: Path) -> None:
+    wheels = " ".join(wheel.name for wheel in (kit / "kit" / "wheels").iterdir())
+    pythons = [f"3.{minor}" for minor in sorted(set(re.findall(r"-cp3(\d+)-cp3", wheels)))]
+    text = _README.format(
+        system=f"{platform.system().replace('Darwin', 'macOS')} on {platform.machine()}",
+        pythons=" or ".join(pythons),
+        python=pythons[-1],
+        first=outline.lessons()[0],
+    )
+    (kit / "README.md").write_text(text, encoding="utf-8")
 
 
 def _solutions(folder: Path) -> None:

@@ -9,7 +9,7 @@ import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lab import settings
 from lab.course import outline
@@ -18,10 +18,11 @@ from lab.grading import progress
 from lab.probes.recorder import Recorder, subscriptions
 from lab.servers import binaries, config, docker_engine, supervised
 from lab.servers.postgres import Postgres
-from lab.servers.server import Server
+from lab.servers.server import Server, choose
 
 _PACKAGES = ("pubsub-lab", "jupyterlab", "ipywidgets", "anywidget", "redis", "hiredis")
 _FREE_BYTES = 100_000_000
+_SETUP = f"Run `{settings.COMMAND} setup`."
 
 
 @dataclass(frozen=True)
@@ -29,27 +30,36 @@ class Finding:
     subject: str
     detail: str
     remedy: str = ""
+    mark: Literal["ok", "note", "FAIL"] = "ok"  # a note is trouble that the course can do without
+
+    @property
+    def failed(self) -> bool:
+        return self.mark == "FAIL"
 
     def __str__(self) -> str:
-        line = f"{'FAIL' if self.remedy else 'ok':5}{self.subject}: {self.detail}"
+        line = f"{self.mark:5}{self.subject}: {self.detail}"
         line += f"\n     Remedy: {self.remedy}" if self.remedy else ""
         return line.replace(f"{Path.home()}/", "~/")
 
 
 def examine() -> Iterator[Finding]:
-    setup = f"Run `{settings.COMMAND} setup`."
     reinstall = "Install the course again. In a clone, delete .venv and run `python3 start.py`."
     yield Finding("System", f"{platform.platform()}, Python {platform.python_version()}")
+    yield _try("Settings", lambda: "{} as a {} server".format(*choose(None, None)), "")
     yield _try("Packages", _packages, reinstall)
     yield _try("Kernel", _kernel, f"Let your firewall allow 127.0.0.1. Failing that: {reinstall}")
     for package in binaries.SERVERS:
+        title = binaries.title(package)
         if binaries.is_fetched(package):
             test = functools.partial(_round_trip, package) if package in config.ENGINES else _query
-            yield _try(binaries.title(package), test, f"Delete {binaries.folder(package)}. {setup}")
+            yield _try(title, test, f"Delete {binaries.folder(package)}. {_SETUP}")
         else:
-            yield Finding(binaries.title(package), "not fetched", setup)
-    yield Finding("Docker, for lesson 02 only", docker_engine.trouble() or "running")
-    yield _try("Workspace", _workspace, f"Free some disk, or set LAB_WORKSPACE. {setup}")
+            yield Finding(title, "not fetched yet", _SETUP, "FAIL")
+    yield _docker()
+    yield _try("Workspace", _workspace, _SETUP)
+    if settings.workspace().is_dir():
+        yield _try("Saving", _saving, "Let yourself write there, or set LAB_WORKSPACE.")
+        yield _try("Disk", _disk, "Free some disk, or set LAB_WORKSPACE.")
     yield _try("Progress", _progress, "Do as that says. Checks still work meanwhile.")
     yield _try("Leftovers", _leftovers, f"Run `{settings.COMMAND} clean`.")
 
@@ -58,7 +68,7 @@ def _try(subject: str, test: Callable[[], str], remedy: str) -> Finding:
     try:
         return Finding(subject, test())
     except Exception as error:
-        return Finding(subject, str(error) or repr(error), remedy)
+        return Finding(subject, str(error) or repr(error), remedy, "FAIL")
 
 
 def _packages() -> str:
@@ -91,14 +101,33 @@ def _query() -> str:
     return "a query was answered"
 
 
+def _docker() -> Finding:
+    needed = settings.backend() == "docker"
+    subject = "Docker, for LAB_BACKEND=docker" if needed else "Docker, for lesson 02 only"
+    if trouble := docker_engine.trouble():
+        return Finding(subject, trouble, mark="FAIL" if needed else "note")
+    return Finding(subject, "running")
+
+
 def _workspace() -> str:
     folder = settings.workspace()
+    if not folder.exists():
+        raise LabError(f"{folder} is not set up yet")
     if missing := [name for name in outline.lessons() if not (folder / f"{name}.ipynb").exists()]:
-        raise LabError(f"{len(missing)} lessons are missing from {folder}")
-    tempfile.TemporaryFile(dir=folder).close()
-    if (free := shutil.disk_usage(folder).free) < _FREE_BYTES:
-        raise LabError(f"only {free // 1_000_000} MB free in {folder}")
+        raise LabError(f"{folder} lacks {len(missing)} of the lessons")
     return f"{len(outline.lessons())} lessons in {folder}"
+
+
+def _saving() -> str:
+    tempfile.TemporaryFile(dir=settings.workspace()).close()
+    return "the workspace takes new files"
+
+
+def _disk() -> str:
+    free = shutil.disk_usage(settings.workspace()).free
+    if free < _FREE_BYTES:
+        raise LabError(f"only {free // 1_000_000} MB free in {settings.workspace()}")
+    return f"{free // 1_000_000:,} MB free"
 
 
 def _progress() -> str:

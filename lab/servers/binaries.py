@@ -23,8 +23,12 @@ PACKAGES = {
 SERVERS = ("valkey", "redis", "postgresql")
 
 
+def product(package: str) -> str:
+    return package.capitalize().replace("sql", "SQL")
+
+
 def title(package: str) -> str:
-    return f"{package.capitalize().replace('sql', 'SQL')} {PACKAGES[package][1]}"
+    return f"{product(package)} {PACKAGES[package][1]}"
 
 
 def folder(package: str) -> Path:
@@ -55,9 +59,8 @@ def fetch(package: str) -> None:
             return
         print(f"Fetching {title(package)}", file=sys.stderr, flush=True)
         shutil.rmtree(target, ignore_errors=True)  # what an interrupted fetch left
-        channel = (
-            settings.KIT.as_uri() if settings.KIT.is_dir() and package in SERVERS else "conda-forge"
-        )
+        from_kit = settings.KIT.is_dir() and package in SERVERS
+        channel = settings.KIT.as_uri() if from_kit else settings.conda_channel()
         _download("install", package, target, channel)
         (target / "complete").touch()
 
@@ -65,7 +68,7 @@ def fetch(package: str) -> None:
 def mirror(channel: Path) -> None:
     """Gather the servers' packages in a folder, from which `fetch` can install them offline."""
     for package in SERVERS:
-        _download("mirror", package, channel.absolute(), "conda-forge")
+        _download("mirror", package, channel.absolute(), settings.conda_channel())
 
 
 def _download(action: str, package: str, target: Path, channel: str) -> None:
@@ -87,17 +90,30 @@ def _download(action: str, package: str, target: Path, channel: str) -> None:
         umask=0o022,
     )
     if download.returncode:
-        raise LabError(_explain(package, download.stdout.strip()))
+        raise LabError(_explain(package, channel, download.stdout.strip()))
 
 
-def _explain(package: str, error: str) -> str:
+def _explain(package: str, channel: str, error: str) -> str:
     if "No space left" in error or shutil.disk_usage(settings.cache()).free < 50_000_000:
         remedy = f"The disk that holds {settings.cache()} is full. Free 500 MB"
+    elif channel == settings.KIT.as_uri():
+        remedy = "Copy the whole kit again, to the kind of system that its README.md names"
+    elif "certificate" in error.lower():
+        remedy = (
+            "The server's certificate is not trusted. "
+            "Set SSL_CERT_FILE to a PEM file with your company's certificates"
+        )
+    elif channel != "conda-forge":
+        remedy = "Check that LAB_CONDA_CHANNEL names a mirror of conda-forge that you can reach"
     elif "Cannot solve" in error:
         remedy = "conda-forge has no build for this system. Use a newer Linux or macOS"
     else:
-        remedy = "Check the network connection (behind a proxy, set HTTPS_PROXY)"
+        remedy = (
+            "Check the network connection (behind a proxy, set HTTPS_PROXY; "
+            "for a mirror of conda-forge, set LAB_CONDA_CHANNEL)"
+        )
+    again = f"`{settings.COMMAND} setup`" if package in SERVERS else "this command again"
     return (
-        f"Could not fetch {title(package)}. {remedy}, then run `{settings.COMMAND} setup`.\n"
+        f"Could not fetch {title(package)}. {remedy}, then run {again}.\n"
         f"The download said: {error[:300]}"
     )

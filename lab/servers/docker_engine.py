@@ -16,24 +16,30 @@ class NoEngine(LabError):
 
 
 def address() -> str:
+    """Where the `docker` command would look: DOCKER_HOST, DOCKER_CONTEXT, or the current context."""
     import docker
 
-    return str(os.environ.get("DOCKER_HOST") or docker.ContextAPI.get_current_context().Host)
+    if host := os.environ.get("DOCKER_HOST"):
+        return host
+    try:
+        return str(docker.ContextAPI.kwargs_from_context()["base_url"])
+    except Exception as error:  # docker-py raises a bare Exception for a damaged context
+        raise NoEngine(f"The Docker context in use is missing or damaged. {_choice()}") from error
 
 
 def connect() -> Any:
     """A `docker.DockerClient` for the engine that the `docker` command would use."""
     import docker
 
+    if not (host := address()).startswith(("unix://", "http+unix://")):
+        raise NoEngine(
+            f"Docker is set to use {host}, and the lab needs an engine on this machine's own "
+            f"socket. {_choice()}"
+        )
     try:
-        if (host := address()).startswith(("unix://", "http+unix://")):
-            return docker.DockerClient(host)
+        return docker.DockerClient(host)
     except docker.errors.DockerException as error:
         raise NoEngine(_explain(error)) from error
-    raise NoEngine(
-        f"Docker is set to use {host}, and the lab needs an engine on this machine's own socket. "
-        "Unset DOCKER_HOST, or run `docker context use default`."
-    )
 
 
 def trouble() -> str:
@@ -77,6 +83,18 @@ def pull(client: Any, image: str) -> None:
     print(f"\rPulled {image}".ljust(len(shown) + 1), file=sys.stderr)
 
 
+def _choice() -> str:
+    """What points Docker away from its usual socket, and how to undo it; or "" if nothing does."""
+    from docker.context.config import get_current_context_name
+
+    for variable in ("DOCKER_HOST", "DOCKER_CONTEXT"):
+        if value := os.environ.get(variable):
+            return f"{variable} is {value!r}: if that is out of date, unset it."
+    if (name := get_current_context_name()) == "default":
+        return ""
+    return f"The context is {name!r}: if that is out of date, run `docker context use default`."
+
+
 def _explain(error: Exception) -> str:
     if "Permission denied" in str(error):
         return (
@@ -84,5 +102,6 @@ def _explain(error: Exception) -> str:
             "log in again, and restart the course."
         )
     if shutil.which("docker"):
-        return "Docker is not running. Start Docker Desktop, or run `sudo systemctl start docker`."
+        start = "Start Docker Desktop, or run `sudo systemctl start docker`."
+        return f"Docker is not running. {start} {_choice()}".rstrip()
     return "Docker is not installed here. Install Docker Desktop, or Docker Engine on Linux."

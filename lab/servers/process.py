@@ -14,4 +14,5 @@ class ServerProcess(Supervised):
     def launch(self) -> None:
         config = self.folder / "server.conf"
         config.write_text("\n".join(self._directives) + "\n", encoding="utf-8")
-        self.start([self._program, config])
+        # Redis exits if the environment names a locale that is not installed.
+        self.start([self._program, config], env={"LC_ALL": "C"})

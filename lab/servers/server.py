@@ -1,6 +1,7 @@
 """One private Valkey or Redis server."""
 
 import os
+import re
 import time
 import weakref
 from collections.abc import Callable
@@ -98,6 +99,7 @@ class Server(Address, Stoppable):
         self.name = name
         password = password or new_password()
         self.stopped = False
+        self.version = ""
         self._directives = config.directives(self.engine, password, options or {})
         self._earlier_logs = ""
         self._port = Port()
@@ -134,7 +136,8 @@ class Server(Address, Stoppable):
 
     def __repr__(self) -> str:
         state = "running" if self.running else "stopped"
-        return f"<{binaries.title(self.engine)} at {self.host}:{self.port}, {state}>"
+        title = f"{binaries.product(self.engine)} {self.version}"
+        return f"<{title} at {self.host}:{self.port}, {state}>"
 
     def _start(self) -> None:
         self._runtime = runtime = BACKENDS[self.backend](self.engine, self.port, self._directives)
@@ -147,7 +150,9 @@ class Server(Address, Stoppable):
             runtime.launch()
             eventually(lambda: listening() or not runtime.running, _START_TIMEOUT)
             if not (listening() and eventually(self._answers)):
-                raise did_not_start(binaries.title(self.engine), runtime.logs())
+                raise did_not_start(binaries.product(self.engine), runtime.logs())
+            # An image's tag floats, so only the server knows its version.
+            self.version = re.findall(r" version=([^,]+),", runtime.logs())[0]
             runtime.record(self._details())
         except BaseException:
             self.stop()
