@@ -143,6 +143,8 @@ def install_uv() -> None:
         [PYTHON, "-m", "pip", "install", "--retries=1", *pin, *FROM_KIT],
         pip_environment(),
     )
+    for bytecode in list(VENV.glob("lib/**/__pycache__")):  # pip's, whose work is now done
+        shutil.rmtree(bytecode)
 
 
 def uv_install(title: str, *arguments: str) -> None:
