@@ -214,7 +214,7 @@ def remedy(output: str) -> str:
     if FROM_KIT:
         minors = sorted(set(re.findall(r"-cp3(\d+)-cp3", " ".join(os.listdir(WHEELS)))))
         if minors and str(sys.version_info[1]) not in minors:
-            return "This kit is not for Python {}. Start it with {}".format(
+            return "This kit is not for Python {}. Put {} before start.py".format(
                 platform.python_version(), " or ".join(f"python3.{minor}" for minor in minors)
             )
         return "Copy the whole kit again, to the kind of system that its README.md names"

@@ -26,7 +26,7 @@ def test_a_kit_names_its_python_and_drops_the_environment_of_another(tmp_path):
     left.write_text(f'#!/bin/sh\nexec "{sys.executable}" -c "{other}" "$@"\n')
     left.chmod(0o755)
     result = run(sys.executable, tmp_path / "start.py")
-    assert result.returncode == 1 and "Start it with python3.99" in result.stderr
+    assert result.returncode == 1 and "Put python3.99 before start.py" in result.stderr
     assert left.resolve() == Path(sys.executable).resolve()
 
 
