@@ -15,7 +15,7 @@ from lab.errors import LabError
 from lab.servers import binaries
 
 _PARTS = ("lab", "lessons", "solutions", "recipes", "docs")
-_FILES = ("start.py", "pyproject.toml", "requirements.txt", "LICENSE")
+_FILES = ("start.py", "pyproject.toml", "requirements.txt", "LICENSE", "CHANGELOG.md")
 _README = """\
 # Pub/Sub Lab: the offline kit
 
