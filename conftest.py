@@ -3,6 +3,7 @@
 import pytest
 
 from lab.servers import docker_engine
+from lab.testing.known_verdicts import Case
 
 
 def pytest_addoption(parser):
@@ -14,6 +15,9 @@ def pytest_collection_modifyitems(config, items):
     if trouble := docker_engine.trouble():
         for item in filter(lambda item: item.get_closest_marker("docker"), items):
             item.add_marker(pytest.mark.skip(trouble))
+    if config.args_source != config.ArgsSource.ARGS:  # known answers and repairs run when named
+        for item in filter(lambda item: isinstance(item, Case), items):
+            item.add_marker(pytest.mark.long)
     if not config.option.long:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]

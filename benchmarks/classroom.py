@@ -20,9 +20,8 @@ from typing import Any
 import requests
 from websockets.sync.client import connect
 
-from lab import settings
 from lab.classroom import hub, roster
-from lab.course import outline
+from lab.course import catalog, notebook
 from lab.servers import docker_engine
 from lab.servers.ports import Port
 from lab.waiting import eventually
@@ -74,10 +73,10 @@ def take_lesson(number: int, seat: roster.Seat, url: str) -> Result:
     with connect(
         address, additional_headers=token, max_size=None, open_timeout=120, ping_interval=None
     ) as channel:
-        for cell in outline.cells(settings.SOLUTIONS, "03_subscribe_and_publish"):
+        for cell in notebook.cells(catalog.lesson("03_subscribe_and_publish").solution):
             if cell["cell_type"] == "code":
                 time.sleep(pauses.uniform(2, 10))
-                run(channel, outline.text(cell), result)
+                run(channel, notebook.text(cell), result)
     memory = container.stats(stream=False)["memory_stats"]
     result.megabytes = (memory["usage"] - memory["stats"].get("inactive_file", 0)) / 1e6
     return result

@@ -22,8 +22,10 @@ import psutil
 from jupyter_client.manager import KernelManager
 
 from lab import settings
-from lab.course import kernels, launch, outline
+from lab.course import catalog, notebook
+from lab.learner import launch
 from lab.servers import docker_engine, janitor
+from lab.testing import kernels
 from lab.waiting import eventually
 
 
@@ -31,7 +33,13 @@ def repeat(rounds: int) -> list[str]:
     pytest, failed = [sys.executable, "-m", "pytest", "-q", "-n2", "--tb=short"], []
     for number in range(1, rounds + 1):
         with tempfile.TemporaryDirectory() as own:  # pytest keeps its own folder on purpose
-            command = [*pytest, f"--basetemp={own}", "lessons", "solutions"]
+            command = [
+                *pytest,
+                f"--basetemp={own}",
+                "--ignore=lessons/source",
+                "lessons",
+                "solutions",
+            ]
             result = subprocess.run(command, cwd=settings.MATERIAL, capture_output=True, text=True)
         report = result.stdout if result.returncode else result.stdout.splitlines()[-1]
         print(f"Round {number}: {report}", flush=True)
@@ -79,10 +87,10 @@ class Kernel:
 
 def misuse_lesson(lesson: str, seed: int) -> list[str]:
     chance, problems = random.Random(f"{seed} {lesson}"), []
-    cells = outline.cells(settings.SOLUTIONS, lesson)
-    if outline.needs_docker(cells) and docker_engine.trouble():
+    cells = notebook.cells(catalog.lesson(lesson).solution)
+    if "docker" in catalog.lesson(lesson).needs and docker_engine.trouble():
         return []
-    code = [outline.text(cell) for cell in cells if cell["cell_type"] == "code"]
+    code = [notebook.text(cell) for cell in cells if cell["cell_type"] == "code"]
     code = [text for text in code if "%env" not in text]
 
     def attempt(kernel: Kernel, text: str, what: str, may_fail: bool) -> None:
@@ -115,7 +123,7 @@ def misuse_lesson(lesson: str, seed: int) -> list[str]:
 
 def misuse(seed: int) -> list[str]:
     with ThreadPoolExecutor(2) as pool:
-        results = pool.map(lambda lesson: misuse_lesson(lesson, seed), outline.lessons())
+        results = pool.map(lambda lesson: misuse_lesson(lesson.name, seed), catalog.lessons())
         return [problem for problems in results for problem in problems]
 
 

@@ -22,8 +22,8 @@ import psutil
 from jupyter_client.manager import run_kernel
 
 import lab
-from lab import exercises, settings
-from lab.course import outline
+from lab import settings
+from lab.course import catalog, notebook
 from lab.servers import binaries
 from lab.servers.ports import HOST, Port
 from lab.waiting import eventually
@@ -141,8 +141,8 @@ def kernel() -> None:
             assert client.execute(code, reply=True, timeout=60)["content"]["status"] == "ok"
             return time.perf_counter() - began
 
-    cells = outline.cells(settings.LESSONS, "00_start_here")
-    first, second = [outline.text(cell) for cell in cells if cell["cell_type"] == "code"][:2]
+    cells = notebook.cells(catalog.lesson("00_start_here").notebook)
+    first, second = [notebook.text(cell) for cell in cells if cell["cell_type"] == "code"][:2]
     lesson = f"{first}\ndisplay(news)\n{second}\nnews.wait_for(1)"
     compare(
         "Kernel start to a first message, against a bare kernel",
@@ -250,8 +250,8 @@ def pane() -> None:
 @row
 def checks() -> None:
     times, namespace = {}, dict[str, Any]()
-    for name, exercise in exercises.catalog().items():
-        if outline.needs_docker(outline.cells(settings.LESSONS, exercise.lesson)):
+    for name, (_, lesson) in catalog.exercises().items():
+        if "docker" in lesson.needs:
             continue
         exec(lab.solution(name).code, namespace)
         began = time.perf_counter()
@@ -270,7 +270,7 @@ def memory_after_run_all(cells: list[dict[str, Any]]) -> tuple[float, float]:
     with run_kernel(stderr=subprocess.DEVNULL) as client:
         for cell in cells:
             if cell["cell_type"] == "code":
-                assert client.execute(outline.text(cell), reply=True)["content"]["status"] == "ok"
+                assert client.execute(notebook.text(cell), reply=True)["content"]["status"] == "ok"
         family = psutil.Process().children(recursive=True)
         sizes = [each.memory_full_info() for each in family]
     eventually(lambda: not any(each.is_running() for each in family))
@@ -279,11 +279,11 @@ def memory_after_run_all(cells: list[dict[str, Any]]) -> tuple[float, float]:
 
 @row
 def memory() -> None:
-    for lesson in outline.lessons():
-        if not outline.needs_docker(cells := outline.cells(settings.LESSONS, lesson)):
-            pss, rss = memory_after_run_all(cells)
+    for lesson in catalog.lessons():
+        if "docker" not in lesson.needs:
+            pss, rss = memory_after_run_all(notebook.cells(lesson.notebook))
             figures = f"{pss:.0f} MB PSS, {rss:.0f} MB summed RSS"
-            report(f"Lesson {lesson[:2]} after Run All", figures, "under 150 MB", pss < 150)
+            report(f"Lesson {lesson.number} after Run All", figures, "under 150 MB", pss < 150)
 
 
 @row

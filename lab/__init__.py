@@ -18,8 +18,8 @@ from lab.api import (
     wait_until,
     watch,
 )
-from lab.course import in_kernel
 from lab.errors import Crash, LabError
+from lab.learner import in_kernel
 
 __all__ = [
     "Crash",

@@ -6,20 +6,22 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from lab import settings
-from lab.course import coach, on_call
+from lab.course import catalog
 from lab.errors import LabError
-from lab.outages.outage import SCENARIOS
-from lab.probes.recorder import Name, Names, subscriptions
-from lab.probes.relay import Relay
+from lab.instruments.recorder import Name, Names, subscriptions
+from lab.instruments.relay import Relay
+from lab.learner import coach, on_call
+from lab.servers.cluster import Cluster
 from lab.servers.config import Options
 from lab.servers.docker_engine import NoEngine
 from lab.servers.plan import Plan, Site
 from lab.servers.postgres import Postgres
 from lab.views.chat import Chat
-from lab.views.feedback import Hints, Progress, Solution, VerdictView
+from lab.views.feedback import Hints, Progress, Solution
 from lab.views.network import show_ways_round_docker
 from lab.views.pane import Pane
-from lab.views.server import Named, NotebookCluster, NotebookServer
+from lab.views.server import Named, NotebookServer
+from lab.views.verdict import VerdictView
 from lab.waiting import PATIENCE, eventually
 
 _named = Named()
@@ -50,7 +52,7 @@ def cluster(
     engine: str | None = None,
     name: str = "cluster",
     config: Options | None = None,
-) -> NotebookCluster:
+) -> Cluster:
     """Start a cluster, with `replicas` for each primary. It replaces the one of the same name.
 
     >>> lab.cluster(replicas=1).client().spublish("orders", "1001")
@@ -58,8 +60,8 @@ def cluster(
     """
     return _named.replace(
         ("cluster", name),
-        lambda: NotebookCluster(primaries, replicas, engine, config),
-        NotebookCluster.stop,
+        lambda: Cluster(primaries, replicas, engine, config, NotebookServer),
+        Cluster.stop,
     )
 
 
@@ -85,7 +87,7 @@ def relay(server: NotebookServer, name: str = "relay") -> Relay:
 def chat(server: NotebookServer, worker: Any, name: str = "chat") -> Chat:
     """Start two WebSocket workers that run your code. It replaces the chat of the same name.
 
-    >>> window = lab.chat(server, bridge).join("ana", worker="A")
+    >>> window = lab.chat(server, my_worker).join("ana", worker="A")
     """
     return server.named.replace(("chat", name), lambda: Chat(server, worker), Chat.close)
 
@@ -120,7 +122,7 @@ def docker() -> tuple[Any, Plan]:
     try:
         site = _named.replace("docker", Site, Site.close)
     except NoEngine:
-        show_ways_round_docker()
+        show_ways_round_docker(catalog.lessons())
         raise
     return site.client, site.plan
 
@@ -128,23 +130,22 @@ def docker() -> tuple[Any, Plan]:
 def incidents() -> list[str]:
     """The ids of the incidents.
 
-    >>> len(lab.incidents())
-    12
+    >>> lab.incident(lab.incidents()[0])
     """
-    return list(SCENARIOS)
+    return catalog.incidents_to_solve()
 
 
-def incident(id: str = on_call.SURPRISE, seed: int | None = None) -> on_call.Incident:
+def incident(id: str = on_call.SURPRISE, seed: int | None = None) -> on_call.OnCall:
     """Start a broken shop, and stop the one before. With no seed, your last copy is resumed.
 
     "surprise me" resumes the one that you have open, or else picks one that you have not solved.
 
-    >>> lab.incident("assam").check().status
+    >>> lab.incident("surprise me").check().status
     'wrong'
     """
-    chosen = on_call.choose(id).id
+    chosen = on_call.choose(id, seed)
     _named.retire("incident")  # first, so that two never run at once
-    return _named.replace("incident", lambda: on_call.Incident(chosen, seed), on_call.Incident.stop)
+    return _named.replace("incident", lambda: on_call.OnCall(chosen), on_call.OnCall.stop)
 
 
 def wait_until(condition: Callable[[], object], timeout: float = PATIENCE) -> None:
@@ -177,24 +178,24 @@ def claim() -> Iterator[None]:
 def check(answer: Callable[..., Any]) -> VerdictView:
     """Try your function or class on a fresh server. Its name says which exercise it answers.
 
-    >>> lab.check(next_message).status
+    >>> lab.check(my_answer).status
     'passed'
     """
     return coach.check(answer)
 
 
 def hint(answer: Callable[..., Any] | str) -> Hints:
-    """One more hint each time, up to three.
+    """One more hint each time.
 
-    >>> print(lab.hint(next_message))
+    >>> print(lab.hint(my_answer))
     """
-    return coach.hint(answer)
+    return coach.hint(catalog.exercise(answer)[0])
 
 
 def solution(answer: Callable[..., Any] | str) -> Solution:
     """An answer, and why it is written that way.
 
-    >>> print(lab.solution(next_message))
+    >>> print(lab.solution(my_answer))
     """
     return coach.solution(answer)
 

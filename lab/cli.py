@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -10,8 +11,9 @@ import typer
 
 from lab import extras, settings
 from lab.classroom import commands
-from lab.course import coach, doctor, launch, outline, workspace
+from lab.course import catalog
 from lab.errors import LabError
+from lab.learner import coach, doctor, launch, workspace
 from lab.servers import binaries, janitor
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -26,7 +28,7 @@ def course() -> None:
 
 @app.command("open", context_settings=_PASS_ON)
 def open_course(context: typer.Context) -> None:
-    """Set up, and open the first lesson. Options such as --no-browser go to JupyterLab."""
+    """Set up, and open the course where you left it. Options such as --no-browser go to JupyterLab."""
     setup()
     launch.jupyterlab(context.args)
 
@@ -69,10 +71,9 @@ def progress() -> None:
 @app.command()
 def reset(lesson: Annotated[str, typer.Argument(help="Its number or name, such as 03.")]) -> None:
     """Restore a lesson, keeping a backup of your notebook and all your progress."""
-    name = outline.resolve(lesson)
-    if backup := workspace.reset(name):
+    if backup := workspace.reset(found := catalog.lesson(lesson)):
         print(f"Your notebook is kept as {backup}")
-    print(f"Restored {name}. If it is open in the course's JupyterLab, it reloads by itself.")
+    print(f"Restored {found.name}. If it is open in the course's JupyterLab, it reloads by itself.")
 
 
 @app.command()
@@ -104,40 +105,43 @@ def seat() -> None:
 
 
 @app.command()
+def new(folder: Path) -> None:
+    """For authors: start a course of your own, with one lesson that works."""
+    from lab.authoring.new import write
+
+    print(f"Wrote {write(folder := folder.expanduser().resolve())}. Next:\n")
+    print(
+        f"export LAB_COURSES={shlex.quote(os.pathsep.join(map(str, [*settings.courses(), folder])))}"
+    )
+    print(*(f"{settings.COMMAND} {then}".strip() for then in ("build", "test", "")), sep="\n")
+
+
+@app.command()
 def build(
-    lessons: Annotated[list[str] | None, typer.Argument(help="All of them by default.")] = None,
+    lessons: Annotated[
+        list[str] | None, typer.Argument(help="By default, all those of LAB_COURSES, or else ours.")
+    ] = None,
     check: Annotated[bool, typer.Option("--check", help="Only find stale notebooks.")] = False,
 ) -> None:
-    """For authors: write lessons/ and solutions/ from lessons/source/."""
-    from lab.course import build as builder
+    """For authors: write each lesson's notebook, and its executed solution."""
+    from lab.authoring import build as builder
 
-    root = settings.MATERIAL
-    if check:
-        if stale := list(builder.stale(root)):
-            raise LabError("\n".join([*stale, f"Run `{settings.COMMAND} build`."]))
+    if not check:
+        for lesson in builder.chosen(lessons or []):
+            print(builder.build(lesson), flush=True)
+    elif stale := [line for course in catalog.courses() for line in builder.stale(course)]:
+        raise LabError("\n".join([*stale, f"Run `{settings.COMMAND} build`."]))
+    else:
         print("The notebooks match their sources.")
-        return
-    if settings.INSTALLED:
-        raise LabError("Building needs a clone of the course. Run `python3 start.py build` there.")
-    known = list(builder.sources(root))
-    chosen = {outline.resolve(wanted, known) for wanted in lessons or known}
-    for lesson in sorted(chosen, reverse=True):  # lesson 00 lists the others, so it comes last
-        print(builder.build(root, lesson), flush=True)
 
 
 @app.command(context_settings=_PASS_ON, add_help_option=False)
 def test(context: typer.Context) -> None:
-    """For authors: run every notebook, and the tests. Other arguments go to pytest."""
+    """For authors: run the notebooks, and try the checks. Other arguments go to pytest."""
     extras.require("test", "test")
-    if settings.INSTALLED:
-        raise LabError(
-            "The course's tests need a clone: run `python3 start.py test` there. "
-            "For your own notebooks, run `pytest --lab-notebooks`."
-        )
-    setup()
-    sys.stdout.flush()
-    os.chdir(settings.MATERIAL)
-    os.execv(sys.executable, [sys.executable, "-m", "pytest", "--numprocesses=2", *context.args])
+    from lab.testing.command import run_pytest
+
+    run_pytest(context.args)
 
 
 def main() -> None:
@@ -145,6 +149,7 @@ def main() -> None:
     if not arguments or (arguments[0].startswith("-") and arguments[0] != "--help"):
         arguments.insert(0, "open")
     try:
+        settings.pin_courses()
         app(arguments, prog_name=settings.COMMAND)
     except LabError as error:
         sys.exit(str(error))

@@ -8,9 +8,9 @@ import platformdirs
 PACKAGE = Path(__file__).resolve().parent
 INSTALLED = (PACKAGE / "material").is_dir()
 MATERIAL = PACKAGE / "material" if INSTALLED else PACKAGE.parent
-LESSONS = MATERIAL / "lessons"
-SOLUTIONS = MATERIAL / "solutions"
+COURSE = MATERIAL / "lessons" / "source"
 KIT = MATERIAL / "kit" / "servers"
+KIT_COURSES = MATERIAL / "kit" / "courses"
 RECIPES = MATERIAL / "recipes"
 COMMAND = "pubsub-lab" if INSTALLED else "python3 start.py"
 
@@ -25,6 +25,18 @@ def backend() -> str:
 
 def conda_channel() -> str:
     return os.environ.get("LAB_CONDA_CHANNEL") or "conda-forge"
+
+
+def courses() -> list[Path]:
+    """The further courses: those that the maker of this kit named, and those of LAB_COURSES."""
+    named = filter(None, os.environ.get("LAB_COURSES", "").split(os.pathsep))
+    return [*sorted(KIT_COURSES.glob("*")), *(Path(name).expanduser().resolve() for name in named)]
+
+
+def pin_courses() -> None:
+    """Make LAB_COURSES absolute, for the kernels and other processes that will start elsewhere."""
+    if os.environ.get("LAB_COURSES"):
+        os.environ["LAB_COURSES"] = os.pathsep.join(map(str, courses()))
 
 
 def records_progress() -> bool:

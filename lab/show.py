@@ -5,9 +5,9 @@ from typing import Any
 
 from lab import api, settings
 from lab.errors import LabError
-from lab.probes import bucket as bucket_probe
-from lab.probes.console import Reply
-from lab.probes.recorder import Recorder
+from lab.instruments import bucket as bucket_probe
+from lab.instruments.console import Reply
+from lab.instruments.recorder import Recorder
 from lab.servers.cluster import Cluster
 from lab.servers.server import Server
 from lab.views import bus as bus_views

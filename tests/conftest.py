@@ -3,6 +3,8 @@ import socket
 import pytest
 
 import lab
+from lab.authoring import build, new
+from lab.course import catalog
 
 
 @pytest.fixture(autouse=True)
@@ -11,7 +13,17 @@ def workspace(tmp_path, monkeypatch):
     folder = tmp_path / "my wörk space"
     monkeypatch.setenv("LAB_WORKSPACE", str(folder))
     monkeypatch.delenv("LAB_PROGRESS", raising=False)
+    monkeypatch.delenv("LAB_COURSES", raising=False)
     return folder
+
+
+@pytest.fixture
+def further_course(tmp_path, monkeypatch):
+    """Names a new, built course in LAB_COURSES, and returns its lesson's name."""
+    name = new.write(tmp_path / "further").name
+    monkeypatch.setenv("LAB_COURSES", str(tmp_path / "further"))
+    build.build(catalog.lesson(name))
+    return name
 
 
 @pytest.fixture

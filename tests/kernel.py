@@ -8,7 +8,8 @@ from dataclasses import dataclass
 
 from jupyter_client.manager import KernelManager
 
-from lab.course import kernels, launch
+from lab.learner import launch
+from lab.testing import kernels
 
 
 @dataclass

@@ -1,7 +1,5 @@
 """Helpers that several test files share."""
 
-import itertools
-import linecache
 import os
 import subprocess
 import sys
@@ -11,16 +9,6 @@ from pathlib import Path
 import psutil
 
 ROOT = Path(__file__).resolve().parent.parent
-_cells = itertools.count()
-
-
-def define(source, name):
-    """Run source as a notebook cell would, and return what it calls `name`."""
-    source, filename = textwrap.dedent(source), f"<cell {next(_cells)}>"
-    linecache.cache[filename] = (len(source), None, source.splitlines(True), filename)
-    namespace = {}
-    exec(compile(source, filename, "exec"), namespace)
-    return namespace[name]
 
 
 def command(*arguments, env=(), **options):

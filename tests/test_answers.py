@@ -6,11 +6,11 @@ import zipfile
 
 import pytest
 from kernel import kernel
-from support import command, define, run
+from support import command, run
 
 import lab
-from lab import settings
-from lab.course import outline
+from lab.course import catalog
+from lab.testing.answers import define
 
 RIGHT = "def announce(client, text):\n    return client.publish('shop:news', text)"
 
@@ -41,7 +41,7 @@ def test_the_file_holds_what_the_answer_uses_as_it_last_ran_and_nothing_else(tmp
 def test_an_answer_brings_the_earlier_answers_that_it_builds_on(tmp_path, workspace):
     with kernel(tmp_path) as running:
         for name in ("Rooms", "Outbox", "ChatWorker"):
-            running.must(outline.part(settings.SOLUTIONS, "13_chat_capstone", "solution", name))
+            running.must(catalog.lesson("13").part_of(name, "solution").text)
         running.must("lab.check(ChatWorker)")
     alone = runpy.run_path(workspace / "answers/ChatWorker.py")
     assert {"Rooms", "Outbox", "asyncio", "redis"} <= alone.keys()

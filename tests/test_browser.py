@@ -7,7 +7,7 @@ from browser import Notebook, chromium, jupyterlab, pages
 from playwright.sync_api import expect
 from support import alive
 
-from lab.grading import progress
+from lab.learner import progress
 from lab.waiting import eventually
 
 

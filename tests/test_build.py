@@ -1,74 +1,65 @@
+"""Our own course. tests/test_courses.py has what any author's course must do."""
+
 import json
 import re
-import shutil
+from dataclasses import replace
 
 import pytest
 from support import ROOT
 
-from lab import LabError, settings
-from lab.course import build, outline
+import lab
+from lab.authoring import build
+from lab.course import catalog, notebook
 
-LESSON = "00_start_here"
-
-
-@pytest.fixture
-def root(tmp_path):
-    for name in (
-        f"lessons/source/{LESSON}.py",
-        f"lessons/{LESSON}.ipynb",
-        f"solutions/{LESSON}.ipynb",
-    ):
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copy(ROOT / name, tmp_path / name)
-    return tmp_path
-
-
-def add(root, text):
-    with build.sources(root)[LESSON].open("a") as source:
-        source.write(f"\n{text}\n")
+OURS = catalog.courses()[0]
 
 
 def test_the_notebooks_match_their_sources():
-    assert list(build.stale(ROOT)) == []
+    assert list(build.stale(OURS)) == []
 
 
-def test_an_edited_source_makes_both_notebooks_stale(root):
-    add(root, "# %%\nprint(1)")
-    assert [line.partition("/")[0] for line in build.stale(root)] == ["lessons", "solutions"]
-
-
-def test_building_again_changes_no_byte_and_records_no_progress(root, workspace):
-    build.build(root, LESSON)
-    for name in (f"lessons/{LESSON}.ipynb", f"solutions/{LESSON}.ipynb"):
-        assert (root / name).read_bytes() == (ROOT / name).read_bytes()
+def test_building_again_changes_no_byte_and_records_no_progress(tmp_path, workspace):
+    first = OURS.lessons[0]
+    folders = replace(first.folders, lessons=tmp_path / "a", solutions=tmp_path / "b")
+    build.build(again := replace(first, folders=folders))
+    assert again.notebook.read_bytes() == first.notebook.read_bytes()
+    assert again.solution.read_bytes() == first.solution.read_bytes()
     assert not workspace.exists()
 
 
-@pytest.mark.parametrize(
-    ("cells", "cause"),
-    [
-        ('# %% tags=["varying"]\nprint(1)', "must be a 'claim'"),
-        ('# %% tags=["claim"]\nprint(1)', "needs an assert"),
-        ('# %% tags=["nbval-skip"]\nprint(1)', "unknown tags"),
-        ('# %% tags=["stub"]\ndef f(): ...', "followed by its 'solution'"),
-        ("# %%\nserver.url", "shows the server's password"),
-    ],
-)
-def test_a_lesson_that_breaks_a_rule_is_refused(root, cells, cause):
-    add(root, cells)
-    with pytest.raises(LabError, match=cause):
-        build.build(root, LESSON)
+@pytest.mark.parametrize("name", catalog.exercises())
+def test_an_exercise_has_three_hints_and_a_reason(name):
+    assert len(set(catalog.exercise(name)[0].hints)) == 3
+    assert f" {name}" in lab.solution(name).code and lab.solution(name).why
 
 
-@pytest.mark.parametrize("lesson", outline.lessons())
+def test_the_first_lesson_describes_the_routes_that_the_course_has():
+    table = OURS.lessons[0].cells[-1].text
+    for route, lessons in OURS.routes.items():
+        (row,) = re.findall(rf"\*\*{route}\*\*.*", table)
+        assert re.findall(r"\((\w+)\.ipynb\)", row) == lessons
+
+
+def test_the_engine_names_nothing_of_the_course():
+    """Exercises with everyday names, such as `route`, are looked for only as strings."""
+    exact = [lesson.name for lesson in OURS.lessons] + [*catalog.incidents_to_solve()]
+    exact += [name for name in catalog.exercises() if "_" in name or name[0].isupper()]
+    quoted = [name for name in (*catalog.exercises(), *catalog.incidents()) if name != "claim"]
+    pattern = rf"\b({'|'.join(exact)})\b|[\"']({'|'.join(quoted)})[\"']|[Ll]esson \d"
+    files = [path for kind in ("py", "js") for path in (ROOT / "lab").rglob(f"*.{kind}")]
+    found = {path.name: re.search(pattern, path.read_text()) for path in files}
+    assert {name: match[0] for name, match in found.items() if match} == {}
+
+
+@pytest.mark.parametrize("lesson", OURS.lessons, ids=lambda lesson: lesson.name)
 def test_a_lesson_has_the_parts_and_links_that_it_should(lesson):
-    cells = outline.cells(settings.LESSONS, lesson)
+    cells = notebook.cells(lesson.notebook)
     tags = [tag for cell in cells for tag in cell["metadata"].get("tags", ())]
     assert not any(cell.get("outputs") for cell in cells) and "solution" not in tags
-    code = "\n".join(outline.text(cell) for cell in cells if cell["cell_type"] == "code")
+    code = "\n".join(notebook.text(cell) for cell in cells if cell["cell_type"] == "code")
     assert not re.search(r"^\s*assert |lab\.claim", code, re.MULTILINE)
-    assert "widget-view" not in json.dumps(outline.cells(settings.SOLUTIONS, lesson))
-    if 1 <= int(lesson[:2]) <= 13:
+    assert "widget-view" not in json.dumps(notebook.cells(lesson.solution))
+    if 1 <= int(lesson.number) <= 13:
         assert tags.count("answer") > tags.count("predict") >= 2 and tags.count("stub") >= 3
-    links = re.findall(r"\]\((\w+)\.ipynb\)", "".join(map(outline.text, cells)))
-    assert links and set(links) <= set(outline.lessons())
+    links = re.findall(r"\]\((\w+)\.ipynb\)", "".join(map(notebook.text, cells)))
+    assert links and set(links) <= {each.name for each in OURS.lessons}

@@ -4,9 +4,10 @@ import threading
 
 import psutil
 import pytest
-from support import alive, define
+from support import alive
 
 import lab
+from lab.testing.answers import define
 
 LISTEN = "p = client.pubsub(); p.subscribe('a')"
 
@@ -53,6 +54,11 @@ def test_a_crash_shows_the_learners_own_lines_only():
 
 def test_sys_exit_is_a_crash_and_not_the_end_of_the_kernel():
     assert check(["raise SystemExit"]).status == "crashed"
+
+
+def test_a_bare_except_is_refused():
+    verdict = check(["try: client.ping()", "except: pass"])
+    assert (verdict.mistake, verdict.failed) == ("bare except", None)
 
 
 def test_hints_come_one_at_a_time():

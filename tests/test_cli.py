@@ -5,7 +5,7 @@ import psutil
 import pytest
 from support import alive, command, script
 
-from lab.course import outline
+from lab.course import catalog
 
 LESSON = "import lab; s = lab.server(); s.client().set('k', 'olá'); print(); input()"
 
@@ -63,7 +63,7 @@ def test_reset_restores_a_lesson_and_names_the_backup(workspace):
 
 def test_progress_lists_every_lesson():
     printed = command("progress").stdout
-    assert all(outline.title(lesson) in printed for lesson in outline.lessons())
+    assert all(lesson.title in printed for lesson in catalog.lessons())
 
 
 def test_cli_reaches_the_open_lessons_server():

@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from support import command, run
 
 import lab
-from lab import settings
+from lab.course import catalog
 from lab.views.base import WIDGET
 
 pytestmark = pytest.mark.long
@@ -163,7 +163,7 @@ def test_a_save_that_comes_after_a_reset_goes_to_the_backups(workspace):
         late = save("second", saved["hash"])
     assert "too_late" not in saved and '"second"' in (workspace / late["backup"]).read_text()
     name = "00_start_here.ipynb"
-    assert (workspace / name).read_bytes() == (settings.LESSONS / name).read_bytes()
+    assert (workspace / name).read_bytes() == catalog.lesson(name).notebook.read_bytes()
 
 
 def test_a_console_publishes_to_a_cell_that_is_listening(new_page):

@@ -9,8 +9,7 @@ from redis.cache import CacheConfig
 from support import ROOT
 
 import lab
-from lab.probes.link import Link
-from lab.servers.cluster import Node
+from lab.instruments.link import Link
 
 TABLE = re.findall(
     r"^\| .* \| `(.*)` \| `(.*)` \|$", (ROOT / "docs/valkey-and-redis.md").read_text(), re.M
@@ -77,7 +76,7 @@ def test_the_table_is_what_the_server_does(column, engine):
     defaults = {"min-string-size-avoid-copy-reply": 16384} if engine == "valkey" else {}
     with (
         lab.server(engine, "process", config=defaults) as server,
-        Node(engine, "A", "x", {}) as node,
+        lab.server(engine, "process", name="node", config={"cluster-enabled": True}) as node,
     ):
         assert list(observe(server, server.client(), node)) == [row[column] for row in TABLE]
 

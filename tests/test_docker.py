@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 from contextlib import ExitStack, closing
+from dataclasses import replace
 from ipaddress import IPv4Network
 
 import psutil
@@ -14,7 +15,8 @@ import pytest
 from support import ROOT, command, run, script
 
 import lab
-from lab.course import build
+from lab.authoring import build
+from lab.course import catalog
 from lab.servers import docker_engine, janitor, plan
 from lab.servers.ports import Port
 from lab.waiting import eventually
@@ -214,8 +216,9 @@ def test_without_an_engine_the_lesson_stops_and_leaves_the_total(no_engine):
 
 
 def test_without_an_engine_the_build_keeps_the_stored_solution(no_engine, tmp_path):
-    for folder in ("lessons", "solutions", "recipes"):
-        shutil.copytree(ROOT / folder, tmp_path / folder)
-    assert "Kept" in build.build(tmp_path, LESSON)
-    solution = f"solutions/{LESSON}.ipynb"
-    assert (tmp_path / solution).read_bytes() == (ROOT / solution).read_bytes()
+    lesson = catalog.lesson(LESSON)
+    folders = replace(lesson.folders, lessons=tmp_path, solutions=tmp_path / "solutions")
+    assert "Kept" in build.build(replace(lesson, folders=folders))
+    assert [path.read_bytes() for path in tmp_path.rglob("*.ipynb")] == [
+        lesson.notebook.read_bytes()
+    ]

@@ -3,7 +3,7 @@ import re
 import pytest
 from support import ROOT
 
-from lab.course import outline
+from lab.course import catalog
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -15,6 +15,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_lesson_and_page():
-    wanted = [f"solutions/{lesson}.ipynb" for lesson in outline.lessons()]
+    wanted = [f"solutions/{lesson.name}.ipynb" for lesson in catalog.lessons()]
     wanted += [f"docs/{page.name}" for page in PAGES[1:]]
     assert [name for name in wanted if name not in PAGES[0].read_text()] == []

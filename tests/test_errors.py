@@ -3,12 +3,11 @@
 import pytest
 from kernel import kernel
 
-from lab import settings
-from lab.course import outline
+from lab.course import catalog, notebook
 
 CELLS = [
-    outline.text(cell)
-    for cell in outline.cells(settings.LESSONS, "03_subscribe_and_publish")
+    notebook.text(cell)
+    for cell in notebook.cells(catalog.lesson("03_subscribe_and_publish").notebook)
     if cell["cell_type"] == "code"
 ]
 

@@ -43,7 +43,7 @@ def log_in(page, url, seat, password=None):
     page.click("#login_submit")
 
 
-def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom):
+def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom, further_course):
     slips, url = classroom("start"), f"http://127.0.0.1:{classroom.port}"
     zoe, bo = roster.seats(classroom.folder)
     assert zoe.password in slips and "board shows" in slips
@@ -79,6 +79,7 @@ def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom):
     assert sorted(m["Destination"] for m in mine.attrs["Mounts"]) == [
         "/etc/passwd",
         "/home/learner",
+        "/opt/courses/0",
     ]
     assert (
         mine.exec_run(
@@ -87,6 +88,7 @@ def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom):
         ).output
         == b""
     )
+    assert (classroom.folder / "seats" / bo.login / f"{further_course}.ipynb").exists()
     plan = json.loads((classroom.folder / "hub/plan.json").read_text())
     (address,) = (net["IPAddress"] for net in theirs.attrs["NetworkSettings"]["Networks"].values())
 

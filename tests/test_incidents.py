@@ -1,4 +1,4 @@
-"""Each incident fails untouched, fails after a tempting false repair, and passes after a real one."""
+"""Incidents as a learner meets them. Each one's repairs.py holds its check."""
 
 import re
 import time
@@ -9,124 +9,19 @@ import pytest
 from support import alive, script
 
 import lab
-from lab.grading import progress
-from lab.outages.outage import SCENARIOS
-from lab.outages.service import Service
-from lab.outages.shop import Cast, healthy_files
-
-READ = r"            message = pubsub\.get_\w+\(timeout=0\.5\)\n"
-LIMIT = "client-output-buffer-limit|pubsub 32mb 8mb 60"
-HEARTBEAT = """\
-            message = pubsub.get_message(timeout=1)
-            if not message:
-                pubsub.ping()
-                if not (message := pubsub.get_message(timeout=2)):
-                    raise redis.TimeoutError
-"""
-EVERY_PRIMARY = r"""
-for node in redis.RedisCluster.from_url(os.environ["BROKER_URL"]).get_primaries():
-    baskets = redis.Redis(node.host, node.port, **{
-        key: client.get_connection_kwargs()[key] for key in ("username", "password")
-    }).pubsub()
-    \1
-    \2
-"""
-FOLLOW = r"""\g<0>            if message and message["type"] == "sunsubscribe":
-                return client.nodes_manager.initialize()
-"""
-
-
-def edit(names, pattern, replacement):
-    def apply(incident):
-        for name in names.format_map(vars(incident.scenario.cast)).split():
-            path = incident.folder / f"{name}.py"
-            text, count = re.subn(pattern, replacement, path.read_text())
-            assert count, (name, pattern)
-            path.write_text(text)
-
-    return apply
-
-
-def restore(names):
-    def apply(incident):
-        for name in incident.text(names).split():
-            (incident.folder / f"{name}.py").write_text(healthy_files()[name])
-
-    return apply
-
-
-def send(line):
-    return lambda incident: incident.server.client().execute_command(
-        *incident.text(line).split("|")
-    )
-
-
-def kill_and_restart(incident):
-    incident.server.client().client_kill_filter(_type="pubsub")
-    for service in incident.services:
-        incident.restart(service)
+from lab.course import catalog
+from lab.grading.verdict import Verdict
+from lab.incidents import Incident
+from lab.incidents.running import RunningIncident
+from lab.incidents.service import Service
+from lab.incidents.shop import Cast
+from lab.learner import on_call, progress
+from lab.testing import edit, send
 
 
 def is_green(incident):
     rows = incident.health()
     return "dashboard: updates" in rows and all(well for _, well in rows.values())
-
-
-def both(*steps):
-    return lambda incident: [step(incident) for step in steps]
-
-
-# For each: the false repair, what its verdict must say, and the real repair.
-REPAIRS = {
-    "hojicha": (
-        send("CONFIG|SET|maxmemory|1gb"),
-        "only postpones",
-        both(send(f"CONFIG|SET|maxmemory|48mb|{LIMIT}"), restore("dashboard")),
-    ),
-    "bancha": (
-        edit("{culprit}", r"subscribe\(.*\)", 'psubscribe("*:orders:*")'),
-        "cancelled",
-        restore("{culprit}"),
-    ),
-    "keemun": (
-        send("ACL|SETUSER|{culprit}|allchannels"),
-        "card payments",
-        send("ACL|SETUSER|{culprit}|resetchannels|&{env}:orders:*"),
-    ),
-    "ceylon": (
-        edit("checkout", r"max_connections=\d+", "max_connections=5000"),
-        "only drains later",
-        edit("checkout", r"pubsub\.unsubscribe\(\)", "pubsub.close()"),
-    ),
-    "darjeeling": (
-        kill_and_restart,
-        "replays the trigger",
-        edit("{culprit}", r"client\.ping\(\)", 'pubsub.subscribe(ENV + ":orders:paid")'),
-    ),
-    "genmaicha": (
-        edit("{culprit}", "client_name=", "health_check_interval=1, client_name="),
-        "no order reached",
-        edit("{culprit}", READ, HEARTBEAT),
-    ),
-    "matcha": (kill_and_restart, "replays the trigger", restore("dashboard")),
-    "assam": (
-        send("ACL|SETUSER|staging|resetchannels"),
-        "Staging can no longer",
-        both(send("ACL|SETUSER|staging|&staging:*"), restore("checkout mailer warehouse")),
-    ),
-    "lapsang": (
-        send("CONFIG|SET|maxclients|1000"),
-        "only postpones",
-        both(send("CONFIG|SET|maxclients|40"), restore("dashboard")),
-    ),
-    "jasmine": (kill_and_restart, "replays the trigger", edit("mailer", r".*psubscribe.*\n", "")),
-    "earl-grey": (
-        edit("warehouse", r"baskets\.subscribe", "baskets.psubscribe"),
-        "lost",
-        edit("warehouse", r"baskets = .*\n(baskets\..*)\n(baskets\..*)\n", EVERY_PRIMARY),
-    ),
-    "oolong": (kill_and_restart, "replays the trigger", edit("mailer warehouse", READ, FOLLOW)),
-}
 
 
 @pytest.fixture(autouse=True)
@@ -137,35 +32,28 @@ def stop_the_incident():
     assert alive(set(psutil.Process().children(recursive=True)) - before) == []
 
 
-@pytest.mark.long
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_only_the_real_repair_passes(name):
-    false_repair, says, real_repair = REPAIRS[name]
-    incident = lab.incident(name, seed=len(name))
-    lab.wait_until(lambda: not all(well for _, well in incident.health().values()), 30)
-    untouched = incident.check()
-    assert untouched.status == "wrong" and "Traceback" not in incident.logs(lines=100), untouched
-    false_repair(incident)
+def test_a_pass_shows_the_post_mortem_and_is_on_the_map():
+    edit("mailer", r".*psubscribe.*\n", "")(incident := lab.incident("jasmine"))
     verdict = incident.check()
-    assert verdict.status == "wrong" and says in verdict.message, verdict
-    real_repair(incident)
-    verdict = incident.check()
-    assert verdict.status == "passed" and "Alert: " in verdict.message, (verdict, incident.logs())
-    assert f"✔ {name}" in repr(lab.progress())
-    lab.wait_until(lambda: is_green(incident), 30)
+    assert set(verdict.requirements.values()) == {"met"} and "Alert: " in verdict.message
+    assert "✔ jasmine" in repr(lab.progress())
 
 
-@pytest.mark.long
-def test_a_dashboard_that_stays_stalled_is_no_repair():
-    send(f"CONFIG|SET|{LIMIT}")(incident := lab.incident("hojicha"))
-    assert incident.check().mistake == "dashboard stalled"
+@pytest.mark.parametrize("step", ["prepare", "trigger", "services"])
+def test_a_start_that_fails_leaves_nothing_running(tmp_path, step):
+    kind = type("Broken", (Incident,), {"id": "broken", step: lambda *_: 1 / 0})
+    with pytest.raises(ZeroDivisionError):
+        RunningIncident(kind(1), tmp_path)
+    (tmp_path / "file").touch()
+    with pytest.raises(OSError):
+        RunningIncident(catalog.incidents()["healthy"](1), tmp_path / "file")
 
 
 def test_the_healthy_shop_passes_until_it_is_given_every_right():
     incident = lab.incident("healthy")
     assert incident.check().status == "passed", incident.logs()
     lab.wait_until(lambda: is_green(incident))
-    send("ACL|SETUSER|mailer|+@all")(incident)
+    send("ACL SETUSER mailer +@all")(incident)
     assert incident.check().mistake == "too many rights"
     assert progress.load() == {}
 
@@ -190,7 +78,7 @@ def test_a_killed_kernel_loses_neither_the_incident_nor_the_repairs_to_its_serve
         import lab
         incident = lab.incident("{name}")
         client = (incident.cluster["B"] if incident.cluster else incident.server).client()
-        cast = incident.scenario.cast
+        cast = incident.task.cast
         if not incident.cluster:
             client.execute_command("ACL", "SETUSER", cast.culprit, f"&{{cast.env}}:orders:*", "(+get ~a)")
         client.acl_setuser("mine", enabled=True, passwords="+tea")
@@ -223,21 +111,18 @@ def test_a_damaged_record_of_server_changes_is_named_and_kept():
 
 
 def test_a_surprise_is_one_that_is_unsolved():
-    from lab.course import on_call
-    from lab.grading.verdict import Verdict
-
     for name in lab.incidents()[1:]:
-        progress.record(Verdict(f"incident {name}", "passed", ""))
-    assert {on_call.choose("surprise me").id for _ in range(20)} == {lab.incidents()[0]}
+        progress.record(Verdict(f"incident {name}", "passed"))
+    assert {on_call.choose("surprise me", None).id for _ in range(20)} == {lab.incidents()[0]}
 
 
 def test_seeds_vary_the_cast_and_no_brief_names_a_cause():
     assert len({(Cast(seed).env, Cast(seed).culprit) for seed in range(60)}) == 8
     spoilers = "buffer|subscri|channel|pattern|ACL|pool|connect|slot|node|staging|maxclients|prefix"
-    assert len(SCENARIOS) == 12
-    for kind in SCENARIOS.values():
+    assert len(lab.incidents()) == 12
+    for kind in map(catalog.incidents().get, lab.incidents()):
         assert not re.search(spoilers, f"{kind.id} {kind.title} {kind.brief}", re.IGNORECASE)
-        assert len(kind.hints) == 3 and len(kind.post_mortem) == 4
+        assert len(kind.hints) == 3 and kind.post_mortem
 
 
 @pytest.mark.long

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from support import ROOT, command, run
 
-from lab.course import outline
+from lab.course import catalog
 
 
 def test_a_kit_never_goes_on_top_of_other_files(tmp_path):
@@ -33,7 +33,7 @@ def test_a_kit_names_its_python_and_drops_the_environment_of_another(tmp_path):
 @pytest.mark.long
 @pytest.mark.network
 @pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="needs root on Linux")
-def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path):
+def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path, further_course):
     made = command("kit", tmp_path / "stick")
     assert made.returncode == 0, made.stderr
     kit = (tmp_path / "stick").rename(tmp_path / "cópia local")
@@ -47,9 +47,13 @@ def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path):
         *seal, os.path.realpath(sys.executable), "start.py", "test", "-q", *lessons, cwd=kit
     )
     assert result.returncode == 0 and " passed" in result.stdout, result.stdout + result.stderr
+    assert (
+        run(*seal, os.path.realpath(sys.executable), "start.py", "setup", cwd=kit).returncode == 0
+    )
+    assert (kit / "workspace" / f"{further_course}.ipynb").exists()
     readme = (kit / "README.md").read_text()
     assert "Python {}.{}".format(*sys.version_info) in readme and "compose" not in readme.lower()
     assert all((kit / link).exists() for link in re.findall(r"\]\((.+?)\)", readme))
-    for lesson in outline.lessons():
-        page = (kit / "solutions-html" / f"{lesson}.html").read_text()
+    for lesson in catalog.lessons():
+        page = (kit / "solutions-html" / f"{lesson.name}.html").read_text()
         assert ": passed" in page and not re.search(r'<script|<link|src="(?!data:)|\.ipynb"', page)

@@ -9,12 +9,16 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 from support import ROOT, run
 
-from lab.course import outline
+from lab.course import catalog
 
 pytestmark = pytest.mark.long
 
 IGNORED = ["nbval-ignore-output"]
 STUB = "import lab\ndef announce(client, text): raise NotImplementedError\n_ = lab.check(announce)"
+UNREPAIRED = """import lab
+incident = lab.incident("lapsang")
+incident.server.client().config_set("maxclients", 99)
+_ = incident.check()"""
 ERROR = new_output("error", ename="KeyError", evalue="1", traceback=[])
 
 
@@ -26,6 +30,10 @@ def cell(source, tags=(), count=1, outputs=()):
 BROKEN = {
     "never_run": ([cell("print('anything')", count=None)], "saved without being run"),
     "unsolved": ([cell(STUB)], "should have been 'passed'"),
+    "unrepaired": (
+        [cell(UNREPAIRED)],
+        "incident lapsang: wrong",
+    ),
     "raises_nothing": ([cell("pass", ["raises-exception"])], "it raised none"),
     "raises_another": (
         [cell("1 / 0", ["raises-exception", *IGNORED], outputs=[ERROR])],
@@ -62,7 +70,7 @@ def pytest_on(folder, notebooks, *options):
     for name, cells in notebooks.items():
         kernel = {"kernelspec": {"name": "python3", "display_name": "Python"}}
         nbformat.write(new_notebook(cells=cells, metadata=kernel), folder / f"{name}.ipynb")
-    arguments = ("--junit-xml=report.xml", "--nbval-cell-timeout=8", *options)
+    arguments = ("--junit-xml=report.xml", "--nbval-cell-timeout=20", *options)
     result = run(
         sys.executable, "-m", "pytest", *arguments, cwd=folder, env={"LAB_ENGINE": "valkey"}
     )
@@ -97,5 +105,5 @@ def test_a_notebook_with_no_code_is_an_error(tmp_path):
 
 def test_plain_pytest_collects_every_notebook():
     listing = run(sys.executable, "-m", "pytest", "--collect-only", "-q", cwd=ROOT).stdout
-    expected = {f"{d}/{name}" for d in ("lessons", "solutions") for name in outline.lessons()}
+    expected = {f"{d}/{it.name}" for d in ("lessons", "solutions") for it in catalog.lessons()}
     assert set(re.findall(r"^(\S+)\.ipynb::", listing, re.MULTILINE)) == expected

@@ -1,7 +1,7 @@
 import pytest
 
 import lab
-from lab.probes import tail
+from lab.instruments import tail
 
 
 def test_hears_channels_patterns_and_shard_channels(server, r):

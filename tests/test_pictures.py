@@ -1,8 +1,8 @@
 import pytest
-from support import define
 
 import lab
-from lab.probes import bucket, polling
+from lab.instruments import bucket, polling
+from lab.testing.answers import define
 from lab.views.polling import INTERVALS
 
 

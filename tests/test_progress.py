@@ -1,17 +1,19 @@
 import json
 
 import pytest
-from support import ROOT, define, script
+from support import ROOT, script
 
 import lab
-from lab.grading import progress
 from lab.grading.verdict import Verdict
+from lab.learner import progress
+from lab.testing.answers import define
 
 RIGHT = define("def announce(c, text): return c.publish('shop:news', text)", "announce")
 RECORD = """
     import os
-    from lab.grading import progress, verdict
-    def record(name): progress.record(verdict.Verdict(name, "passed", ""))
+    from lab.grading import verdict
+    from lab.learner import progress
+    def record(name): progress.record(verdict.Verdict(name, "passed"))
 """
 
 
@@ -35,20 +37,20 @@ def test_two_kernels_lose_nothing():
 
 
 def test_a_kill_in_mid_write_loses_nothing_and_blocks_nobody():
-    progress.record(Verdict("announce", "passed", ""))
+    progress.record(Verdict("announce", "passed"))
     with script(
         RECORD + "    os.fsync = lambda _: os.kill(os.getpid(), 9)\n    record('x')"
     ) as kernel:
         assert kernel.wait() == -9
-    progress.record(Verdict("route", "passed", ""))
+    progress.record(Verdict("route", "passed"))
     assert list(progress.load()) == ["announce", "route"]
 
 
 def test_format_1_opens_whole(workspace):
     workspace.mkdir()
-    stored = (ROOT / "tests/data/progress-format-1.json").read_text()
+    stored = (ROOT / "tests/data/released/progress.json").read_text()
     progress.path().write_text(stored)
-    progress.record(Verdict("route", "passed", ""))
+    progress.record(Verdict("route", "passed"))
     now = json.loads(progress.path().read_text())["exercises"]
     assert {name: now[name] for name in now if name != "route"} == json.loads(stored)["exercises"]
     assert lab.progress().passed == 2

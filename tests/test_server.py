@@ -110,3 +110,17 @@ def test_survives_an_interrupt_and_goes_with_its_owner(ending, tmp_path):
         with pytest.raises(redis.ConnectionError):
             client.ping()
         assert list(scratch.iterdir()) == []
+
+
+def test_a_directive_may_repeat_and_have_several_words():
+    config = {
+        "client-output-buffer-limit": ["normal 1 0 0", "replica 2 0 0"],
+        "client-output-buffer-limit pubsub": "3 0 0",
+        "lazyfree-lazy-user-del": False,
+    }
+    with lab.server(config=config) as server:
+        limits = server.call("CONFIG", "GET", "client-output-buffer-limit")[1]
+        assert limits == "normal 1 0 0 slave 2 0 0 pubsub 3 0 0"
+        assert server.call("CONFIG", "GET", "lazyfree-lazy-user-del")[1] == "no"
+    with pytest.raises(lab.LabError, match="sets 'user me' itself"):
+        lab.server(config={"user me": "on"})

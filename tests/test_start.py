@@ -11,7 +11,7 @@ import pytest
 from browser import jupyterlab
 from support import ROOT, run
 
-from lab.course import outline
+from lab.course import catalog
 
 UV = (sys.executable, "-m", "uv")
 
@@ -155,11 +155,22 @@ def test_installed_elsewhere_it_opens_the_same_course(clone, tmp_path, workspace
     with jupyterlab([home / "bin/pubsub-lab"], cwd=tmp_path, env=os.environ) as (_, link):
         page = link.replace("/lab/tree/", "/api/contents/")
         assert b"00. Start here" in urllib.request.urlopen(page).read()
-    assert sorted(path.stem for path in workspace.glob("*.ipynb")) == outline.lessons()
+    assert sorted(path.stem for path in workspace.glob("*.ipynb")) == [
+        lesson.name for lesson in catalog.lessons()
+    ]
     solution = run(
         home / "bin/python", "-c", "import lab; print(lab.solution('announce'))", cwd=home
     )
     assert "def announce" in solution.stdout
+    for line in "new mine", "build":
+        done = run(
+            home / "bin/pubsub-lab",
+            *line.split(),
+            cwd=home,
+            env={"LAB_COURSES": "mine" * (line == "build")},
+        )
+        assert done.returncode == 0, done.stderr
+    assert ": passed" in (home / "mine/solutions/50_mine.ipynb").read_text()
     for line, extra in ("test", "test"), ("class start roster.txt", "classroom"):
         refused = run(home / "bin/pubsub-lab", *line.split(), cwd=home)
         assert refused.returncode == 1 and f'pip install ".[{extra}]"' in refused.stderr

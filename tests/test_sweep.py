@@ -6,7 +6,8 @@ import pytest
 from kernel import kernel
 
 from lab import settings
-from lab.course import kernel_guard, outline
+from lab.course import catalog, notebook
+from lab.testing import kernel_guard
 
 pytestmark = pytest.mark.long
 
@@ -38,25 +39,25 @@ operate_every_control()
 
 
 def lessons():
-    for lesson in outline.lessons():
-        docker = outline.needs_docker(outline.cells(settings.LESSONS, lesson))
-        yield pytest.param(lesson, marks=[pytest.mark.docker] * docker)
+    for lesson in catalog.lessons():
+        docker = "docker" in lesson.needs
+        yield pytest.param(lesson, marks=[pytest.mark.docker] * docker, id=lesson.name)
 
 
-def steps(folder, lesson):
+def steps(path):
     """Each code cell as its text, whether its output varies, and the claims that follow it."""
     found = []
-    for cell in outline.cells(folder, lesson):
+    for cell in notebook.cells(path):
         tags = cell["metadata"].get("tags", ())
         if "claim" in tags:
-            found[-1][2].append(outline.text(cell))
+            found[-1][2].append(notebook.text(cell))
         elif cell["cell_type"] == "code" and "solution" not in tags:
-            found.append((outline.text(cell), "varying" in tags, []))
+            found.append((notebook.text(cell), "varying" in tags, []))
     return found
 
 
 def steady(text):
-    rules = (settings.PACKAGE / "course/sanitise.cfg").read_text()
+    rules = (settings.PACKAGE / "testing/sanitise.cfg").read_text()
     for pattern, replacement in re.findall(r"regex: (.*)\nreplace: (.*)", rules):
         text = re.sub(pattern, replacement, text)
     return text
@@ -80,7 +81,7 @@ class Sweep:
 
 @pytest.mark.parametrize("lesson", list(lessons()))
 def test_a_learners_cells_and_controls_work_after_run_all(lesson, tmp_path):
-    cells = steps(settings.LESSONS, lesson)
+    cells = steps(lesson.notebook)
     with kernel(tmp_path) as running:
         sweep = Sweep(running)
         for cell in cells:
@@ -93,11 +94,11 @@ def test_a_learners_cells_and_controls_work_after_run_all(lesson, tmp_path):
 
 @pytest.mark.parametrize("lesson", list(lessons()))
 def test_claims_hold_when_a_cell_is_run_twice_or_after_run_all(lesson, tmp_path):
-    cells = steps(settings.SOLUTIONS, lesson)
+    cells = steps(lesson.solution)
     with kernel(tmp_path) as running:
-        for cell in outline.cells(settings.LESSONS, lesson):
+        for cell in notebook.cells(lesson.notebook):
             if "stub" in cell["metadata"].get("tags", ()):  # later cells may use their names
-                running.must(outline.text(cell).rpartition("lab.check")[0])
+                running.must(notebook.text(cell).rpartition("lab.check")[0])
         sweep = Sweep(running)
         for code, varies, claims in cells:
             sweep.run("once", code, varies)

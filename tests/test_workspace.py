@@ -5,19 +5,21 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
-from lab import settings
-from lab.course import workspace as notebooks
+from lab.course import catalog
+from lab.course.lesson import Folders, Lesson
+from lab.course.notebook import stamp
+from lab.learner import workspace as notebooks
 
 
 @pytest.fixture
 def release(tmp_path, monkeypatch):
     """Ships a version of a one-cell lesson, and updates the workspace."""
-    monkeypatch.setattr(settings, "LESSONS", tmp_path)
-    monkeypatch.setattr(settings, "SOLUTIONS", tmp_path / "none")
+    lesson = Lesson("01_a", "", Folders(tmp_path, tmp_path, tmp_path / "none", tmp_path))
+    monkeypatch.setattr(catalog, "lessons", lambda: [lesson])
 
     def ship(text):
         notebook = new_notebook(cells=[new_code_cell(text)])
-        notebooks.stamp(notebook)
+        stamp(notebook)
         nbformat.write(notebook, tmp_path / "01_a.ipynb")
         return notebooks.update()
 
@@ -73,7 +75,7 @@ def test_each_reset_keeps_a_backup_of_its_own(release, workspace):
     release("v1")
     for text in ("first", "second"):
         write(workspace / "01_a.ipynb", text)
-        notebooks.reset("01_a")
+        notebooks.reset(catalog.lesson("01"))
     assert contents(workspace) == {"01_a.ipynb": "v1"}
     assert sorted(contents(workspace / "backups").values()) == ["first", "second"]
 

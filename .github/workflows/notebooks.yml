@@ -44,7 +44,7 @@ jobs:
       - run: python3 start.py build --check
       - name: Run every notebook
         if: matrix.backend == 'process'
-        run: python3 start.py test lessons solutions --junit-xml=reports/notebooks.xml
+        run: python3 start.py test lessons/*.ipynb solutions --junit-xml=reports/notebooks.xml
       - name: Run the contract suite and three lessons on the official images
         if: matrix.backend == 'docker'
         run: >-

@@ -4,7 +4,7 @@ import csv
 import io
 import os
 import stat
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -15,10 +15,10 @@ from rich.table import Table
 from rich.text import Text
 
 from lab.classroom import roster
-from lab.course import coach, outline
+from lab.course import catalog
 from lab.errors import LabError
-from lab.grading import progress
-from lab.grading.progress import Standing
+from lab.learner import progress
+from lab.learner.progress import Standing
 
 MAX_BYTES = 256 * 1024
 
@@ -50,7 +50,9 @@ class Board:
         self, folder: Path, handed_in: Iterable[Path] = (), anonymous: bool = False
     ) -> None:
         self.now, self.skipped, self.learners = datetime.now(UTC), list[str](), list[Learner]()
-        self.lessons = {lesson[:2]: coach.tasks(lesson) for lesson in outline.lessons()}
+        self.lessons = defaultdict[str, list[str]](list)  # two courses may share a number
+        for lesson, tasks in catalog.tasks().items():
+            self.lessons[lesson.number] += [task.name for task in tasks]
         self.tasks = [task for tasks in self.lessons.values() for task in tasks]
         for number, (name, path, is_seat) in enumerate(_sources(folder, handed_in), start=1):
             try:

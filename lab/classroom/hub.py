@@ -17,6 +17,7 @@ import psutil
 
 from lab import settings
 from lab.classroom import roster
+from lab.course import catalog
 from lab.errors import LabError
 from lab.files import write_whole
 from lab.servers import binaries, docker_engine, janitor, supervised
@@ -79,6 +80,7 @@ def start(folder: Path, names: list[str], options: Options) -> list[roster.Seat]
             f"This class is running already. `{settings.COMMAND} class stop` keeps all work."
         )
     options.validate()
+    courses = {str(it): f"/opt/courses/{n}" for n, it in enumerate(catalog.whole_folders())}
     client = _engine()
     traefik = binaries.program("traefik", "traefik")
     (home := folder / "hub").mkdir(parents=True, exist_ok=True)
@@ -109,6 +111,7 @@ def start(folder: Path, names: list[str], options: Options) -> list[roster.Seat]
             "image": IMAGE,
             "memory": options.memory,
             "cpus": options.cpus,
+            "courses": courses,
             "engine": settings.engine(),
             "engine_url": docker_engine.address(),
         }

@@ -50,6 +50,7 @@ def configure(c: Any, folder: Path) -> None:
     spawner.start_timeout = spawner.http_timeout = 300
     spawner.mem_limit, spawner.cpu_limit = plan["memory"], plan["cpus"]
     spawner.environment = {"HOME": HOME, "LAB_WORKSPACE": HOME, "LAB_ENGINE": plan["engine"]}
+    spawner.environment["LAB_COURSES"] = ":".join(plan["courses"].values())
     # Seats run as the instructor's user, or as 1000 for root, so that the board can read them.
     user = f"{os.getuid() or 1000}:{os.getgid() or 1000}"
     (folder / "hub" / "passwd").write_text(f"learner:x:{user}::{HOME}:/bin/bash\n")
@@ -65,6 +66,7 @@ def configure(c: Any, folder: Path) -> None:
             "binds": {
                 str(home): {"bind": HOME, "mode": "rw"},
                 str(folder / "hub" / "passwd"): {"bind": "/etc/passwd", "mode": "ro"},
+                **{here: {"bind": there, "mode": "ro"} for here, there in plan["courses"].items()},
             },
             "pids_limit": 512,
             "init": True,

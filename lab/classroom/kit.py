@@ -10,7 +10,7 @@ import tomllib
 from pathlib import Path
 
 from lab import settings
-from lab.course import outline
+from lab.course import catalog
 from lab.errors import LabError
 from lab.servers import binaries
 
@@ -48,18 +48,26 @@ def make(target: Path) -> None:
     if settings.INSTALLED:
         raise LabError("A kit is made from a clone. Run `python3 start.py kit` there.")
     if (
-        any(target.resolve().is_relative_to(root / part) for part in _PARTS)
+        any(
+            map(
+                target.resolve().is_relative_to,
+                [*(root / part for part in _PARTS), *catalog.whole_folders()],
+            )
+        )
         or target.resolve() == root
     ):
         raise LabError("Give a folder outside the course's own.")
     if target.exists() and any(target.iterdir()) and not (target / "kit").is_dir():
         raise LabError(f"{target} holds other files. Give a new or empty folder.")
     (target / "kit").mkdir(parents=True, exist_ok=True)
-    unwanted = shutil.ignore_patterns("__pycache__", ".ipynb_checkpoints")
-    for part in _PARTS:
+    unwanted = shutil.ignore_patterns("__pycache__", ".*")
+    copies = {root / part: target / part for part in _PARTS}
+    shutil.rmtree(courses := target / settings.KIT_COURSES.relative_to(root), ignore_errors=True)
+    copies |= {folder: courses / f"{n:02}" for n, folder in enumerate(catalog.whole_folders())}
+    for original, copy in copies.items():
         shutil.copytree(
-            root / part,
-            target / part,
+            original,
+            copy,
             ignore=unwanted,
             dirs_exist_ok=True,
             copy_function=shutil.copyfile,
@@ -97,7 +105,7 @@ def _readme(kit: Path) -> None:
         system=f"{platform.system().replace('Darwin', 'macOS')} on {platform.machine()}",
         pythons=" or ".join(pythons),
         python=pythons[-1],
-        first=outline.lessons()[0],
+        first=catalog.lessons()[0].name,
     )
     (kit / "README.md").write_text(text, encoding="utf-8")
 
@@ -109,8 +117,8 @@ def _solutions(folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     exporter = HTMLExporter(template_name="basic")
     colours = HtmlFormatter().get_style_defs(".highlight")
-    for lesson in outline.lessons():
-        body, _ = exporter.from_filename(str(settings.SOLUTIONS / f"{lesson}.ipynb"))
+    for lesson in catalog.lessons():
+        body, _ = exporter.from_filename(str(lesson.solution))
         body = re.sub(r'(href="\w+)\.ipynb"', r'\1.html"', body)
-        page = _PAGE.format(title=html.escape(outline.title(lesson)), colours=colours, body=body)
-        (folder / f"{lesson}.html").write_text(page, encoding="utf-8")
+        page = _PAGE.format(title=html.escape(lesson.title), colours=colours, body=body)
+        (folder / f"{lesson.name}.html").write_text(page, encoding="utf-8")

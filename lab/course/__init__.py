@@ -1,1 +1,1 @@
-"""The course as a whole: its notebooks, the learner's workspace, and the tools around them."""
+"""Reads course folders: their lessons, exercises and incidents. Ours is read like any other."""

@@ -1,127 +1,68 @@
-"""Turns one lesson source into its two notebooks, without running anything.
+"""Reads a lesson.py: cells in the percent format, each begun by a line such as `# %% [markdown]`."""
 
-docs/writing-a-lesson.md describes the tags.
-"""
-
-import ast
-import hashlib
+import json
 import re
-import textwrap
-from collections import Counter
-from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import jupytext
-import nbformat
-from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
-
-from lab import exercises
-from lab.course import workspace
 from lab.errors import LabError
 
-TAGS = {"predict", "answer", "claim", "varying", "stub", "solution", "why"}
-
-_KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
-_NO_PROGRESS = "# These are the solutions, so their passes are not yours.\n%env LAB_PROGRESS=off"
-_CLAIM = "# Folded: assertions that check the result above.\nwith lab.claim():"
+_MARKER = re.compile(r"^# %%(.*)$", re.MULTILINE)
+_OPTIONS = re.compile(r"\s*(?P<markdown>\[markdown\])?\s*(?:tags=(?P<tags>\[.*\]))?\s*")
+_STRING = re.compile(r"""r?(?P<quotes>\"{3}|'{3})(?P<text>.*)(?P=quotes)""", re.DOTALL)
 
 
-def notebook(source: Path, *, solved: bool) -> NotebookNode:
-    written = jupytext.read(source, fmt="py:percent").cells
-    for cell in written:
-        if included := re.fullmatch(r"# include (recipes/\w+\.py)", cell.source.strip()):
-            cell.source = (source.parents[2] / included[1]).read_text(encoding="utf-8")
-    _validate(source.stem, written)
-    cells = list(_cells(source.stem, written, solved))
-    if solved:
-        cells.insert(1, new_code_cell(_NO_PROGRESS))
-    seen: Counter[str] = Counter()
-    for cell in cells:  # ids follow the content, so an edit leaves the other cells' ids alone
-        seen[cell.source] += 1
-        cell.id = hashlib.sha256(f"{seen[cell.source]}{cell.source}".encode()).hexdigest()[:10]
-    built: NotebookNode = new_notebook(cells=cells, metadata={"kernelspec": _KERNEL})
-    workspace.stamp(built)
-    return built
+@dataclass(frozen=True)
+class Cell:
+    file: Path
+    line: int
+    is_code: bool
+    tags: tuple[str, ...]
+    text: str
+
+    def mistake(self, cause: str) -> LabError:
+        return LabError(f"{self.file}, line {self.line}: {cause}")
 
 
-def serialise(built: NotebookNode) -> bytes:
-    return f"{nbformat.writes(built)}\n".encode()
+def read(file: Path, includes: Path) -> list[Cell]:
+    """A cell that is only `# include PATH` becomes that file, from the folder `includes`."""
+    head, *parts = _MARKER.split(text_of(file))
+    if any(line.strip() and not line.startswith("#") for line in head.splitlines()):
+        raise LabError(f"{file}, line 1: begin the first cell with the line `# %% [markdown]`.")
+    cells, line = [], head.count("\n") + 1
+    for options, body in zip(parts[::2], parts[1::2], strict=True):
+        cells.append(_cell(Cell(file, line, True, (), body.strip()), options, includes))
+        line += body.count("\n")
+    return cells
 
 
-def _cells(lesson: str, written: list[NotebookNode], solved: bool) -> Iterator[NotebookNode]:
-    exercise = ""
-    for cell in written:
-        tags, text = _tags(cell), cell.source.strip()
-        metadata: dict[str, Any] = {"tags": tags} if tags else {}
-        if "claim" in tags and not solved:
-            continue
-        if "stub" in tags:
-            exercise = _exercise_in(lesson, text)
-        if {"stub", "solution", "why"} & set(tags):
-            if ("stub" in tags) == solved:
-                continue
-            metadata["exercise"] = exercise
-            text += "" if "why" in tags else f"\n\n\nlab.check({exercise})"
-        if "predict" in tags:
-            text = "\n".join(f"> {line}".rstrip() for line in f"**Predict.** {text}".splitlines())
-        if "answer" in tags:
-            text = f"<details>\n<summary><b>Show the answer</b></summary>\n\n{text}\n\n</details>"
-        if "claim" in tags:
-            text = f"{_CLAIM}\n{textwrap.indent(text, '    ')}"
-            metadata["jupyter"] = {"source_hidden": True}
-        if "varying" in tags:
-            metadata["tags"] = [*tags, "nbval-ignore-output"]
-        make = new_code_cell if cell.cell_type == "code" else new_markdown_cell
-        yield make(text, metadata=metadata)
-        if "stub" in tags:
-            yield new_code_cell(
-                "# Stuck? Remove the # from one of these lines, and run this cell.\n"
-                f"# lab.hint({exercise})\n# lab.solution({exercise})"
-            )
+def text_of(file: Path) -> str:
+    try:
+        return file.read_text(encoding="utf-8-sig")
+    except FileNotFoundError as error:
+        raise LabError(f"{file} is missing.") from error
+    except UnicodeDecodeError as error:
+        raise LabError(f"{file} is not UTF-8. Save it again as that.") from error
 
 
-def _validate(lesson: str, written: list[NotebookNode]) -> None:
-    if not (written and written[0].source.startswith(f"# {lesson[:2]}. ")):
-        raise LabError(f"{lesson} must start with a heading such as '# {lesson[:2]}. Title'.")
-    code = [cell for cell in written if cell.cell_type == "code"]
-    for index, cell in enumerate(written):
-        where, tags = f"{lesson}, the cell that starts {cell.source[:40]!r}", _tags(cell)
-        if unknown := set(tags) - TAGS:
-            raise LabError(f"{where}: unknown tags {sorted(unknown)}. Use {sorted(TAGS)}.")
-        if "NBVAL_" in cell.source:
-            raise LabError(f"{where}: use the tag 'varying' in place of nbval's comments.")
-        following = [_tags(later) for later in written[index + 1 : index + 3]]
-        if "stub" in tags and following != [["solution"], ["why"]]:
-            raise LabError(f"{where}: a stub is followed by its 'solution', then its 'why'.")
-        if "claim" in tags and not _asserts(cell):
-            raise LabError(f"{where}: a claim needs an assert.")
-    for cell, after in zip(code, [*code[1:], None], strict=True):
-        if "varying" in _tags(cell) and not (after and "claim" in _tags(after)):
-            raise LabError(
-                f"{lesson}: nbval does not compare the output of {cell.source[:40]!r}, so the next "
-                "code cell must be a 'claim' about it."
-            )
-    stubs = [_exercise_in(lesson, cell.source) for cell in code if "stub" in _tags(cell)]
-    if stubs != (checks := _exercises_of(lesson)):
-        raise LabError(f"{lesson} has stubs for {stubs}, but checks for {checks}.")
-
-
-def _exercise_in(lesson: str, stub: str) -> str:
-    for node in ast.parse(stub).body:
-        if (name := getattr(node, "name", "")) in _exercises_of(lesson):
-            return name
-    raise LabError(f"{lesson}: lab/exercises has no check for the stub {stub[:60]!r}.")
-
-
-def _exercises_of(lesson: str) -> list[str]:
-    return [name for name, exercise in exercises.catalog().items() if exercise.lesson == lesson]
-
-
-def _asserts(cell: NotebookNode) -> bool:
-    return any(isinstance(node, ast.Assert) for node in ast.walk(ast.parse(cell.source)))
-
-
-def _tags(cell: NotebookNode) -> list[str]:
-    return list(cell.metadata.get("tags", ()))
+def _cell(raw: Cell, options: str, includes: Path) -> Cell:
+    found = _OPTIONS.fullmatch(options)
+    try:
+        tags = tuple(map(str, json.loads(found["tags"] or "[]"))) if found else None
+    except ValueError:
+        tags = None
+    if not found or tags is None:
+        raise raw.mistake('a cell begins with `# %%` or `# %% [markdown]`, and perhaps tags=["a"].')
+    if not found["markdown"]:
+        text = re.sub(r"^( *)# ([%!][a-z])", r"\1\2", raw.text, flags=re.MULTILINE)
+        if included := re.fullmatch(r"# include (\S+)", text):
+            if not (includes / included[1]).is_file():
+                raise raw.mistake(f"there is no file {includes / included[1]} to include.")
+            text = text_of(includes / included[1])
+    elif string := _STRING.fullmatch(raw.text):
+        text = string["text"]
+    elif all(line.startswith("#") for line in raw.text.splitlines() if line):
+        text = re.sub(r"^# ?", "", raw.text, flags=re.MULTILINE)
+    else:
+        raise raw.mistake('a markdown cell is one """string""", or lines that start with #.')
+    return Cell(raw.file, raw.line, not found["markdown"], tags, text.strip())

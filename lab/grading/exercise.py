@@ -1,78 +1,74 @@
-"""An exercise, and the grading of one answer to it."""
+"""An exercise: a task whose answer is a function or a class, tried on fresh servers."""
 
 import ast
+import contextlib
 import inspect
+import sys
 import textwrap
 import threading
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
+from lab.errors import LabError
+from lab.grading.task import Requirement, Task
 from lab.grading.trial import Trial
-from lab.grading.verdict import Failed, Verdict
-from lab.servers.server import Server
+from lab.grading.verdict import Verdict
+from lab.servers.topology import Topology
 
-Check = Callable[[Trial], str]
+Scenario = Callable[[Trial], str | None]
 
 _one_at_a_time = threading.Lock()
-
-# Called with every verdict. The notebook tests listen here.
-observers: list[Callable[[Verdict], object]] = []
+_declared: dict[str, list["Exercise"]] = defaultdict(list)
 
 
-@dataclass(frozen=True)
-class Exercise:
-    """`name` is what the learner's function is called. `check` returns the praise for a pass."""
+class Exercise(Task):
+    """`name` is what the learner's function is called. Its hints are in its lesson's text."""
 
-    name: str
-    lesson: str
-    hints: tuple[str, str, str]
-    check: Check
+    def __init__(self, name: str, topology: Topology = Task.topology) -> None:
+        if not (isinstance(name, str) and name.isidentifier()):
+            raise LabError(f"An exercise has the name of its function or class, not {name!r}.")
+        self.name = self.label = name
+        self.topology, self.requirements = topology, []
+        self.giving_up = f"lab.solution({name})"
+        _declared[sys._getframe(1).f_globals["__name__"]].append(self)
+
+    @staticmethod
+    def declared_in(module: ModuleType) -> list["Exercise"]:
+        """Every one that the module made, even if a namesake then took over its variable."""
+        return _declared[module.__name__]
+
+    def requirement(self, name: str) -> Callable[[Scenario], Scenario]:
+        """Decorates the scenario that tries a requirement. They run in the order written."""
+        if not isinstance(name, str) or any(each.name == name for each in self.requirements):
+            raise LabError('Give each requirement a name of its own: @....requirement("a name").')
+
+        def add(scenario: Scenario) -> Scenario:
+            self.requirements.append(Requirement(name, scenario))
+            return scenario
+
+        return add
 
     def grade(self, answer: Callable[..., Any]) -> Verdict:
-        verdict = self._refuse(answer) or self._try(answer)
-        for observer in observers:
-            observer(verdict)
-        return verdict
-
-    def _refuse(self, answer: Callable[..., Any]) -> Verdict | None:
-        if not _has_bare_except(answer):
-            return None
-        message = (
-            "Your code has a bare `except:`, so it was not run. That catches even the request to "
-            "stop, and neither a deadline nor Ctrl+C could end it.\n"
-            "Think: Name what you expect to go wrong, or write `except Exception:`."
-        )
-        return Verdict(self.name, "wrong", message, "bare except")
-
-    def _try(self, answer: Callable[..., Any]) -> Verdict:
-        with _one_at_a_time, Server(backend="process") as server:
-            trial = Trial(answer, server)
+        if _has_bare_except(answer):
+            return Verdict(
+                self.name,
+                "wrong",
+                {each.name: "not reached" for each in self.requirements},
+                mistake="bare except",
+                happened="Your code has a bare `except:`, so it was not run. That catches even the "
+                "request to stop, and neither a deadline nor Ctrl+C could end it.",
+                advice="Name what you expect to go wrong, or write `except Exception:`.",
+            )
+        with _one_at_a_time, contextlib.ExitStack() as stack:
+            stack.callback((broker := self.topology.start()).stop)
+            trial = Trial(answer, broker)
             try:
-                verdict = Verdict(self.name, "passed", self.check(trial))
-            except Failed as failure:
-                verdict = Verdict(
-                    self.name, failure.status, str(failure), failure.mistake, failure.timeline
-                )
+                verdict = self.judge(trial)
             finally:
                 remark = trial.close()
-                server.kill()  # a polite stop would wait for the server's next timer tick
         return verdict.adding(remark if verdict.status in ("passed", "timed out") else "")
-
-
-@dataclass
-class Exercises:
-    """A lesson's exercises, in order. Each is declared by decorating its check with `add`."""
-
-    lesson: str
-    all: list[Exercise] = field(default_factory=list)
-
-    def add(self, name: str, nudge: str, method: str, outline: str) -> Callable[[Check], Check]:
-        def register(check: Check) -> Check:
-            self.all.append(Exercise(name, self.lesson, (nudge, method, outline), check))
-            return check
-
-        return register
 
 
 def _has_bare_except(answer: Callable[..., Any]) -> bool:

@@ -1,12 +1,13 @@
 """Runs a learner's code in threads that can be stopped, whatever that code does.
 
-The check stays on the calling thread, so it can publish or cut a link while the answer runs. To
-stop the answer, its connections are broken, which wakes a thread that is blocked in a read, and an
-exception is then raised inside its threads.
+The check stays on the calling thread, so it can publish or cut a link while the answer runs. Each
+call gets a thread of its own or, if the answer is async, a task on one shared event loop. Threads
+that those start in turn are adopted, so that their errors are seen and none is left behind.
+
+Stopping goes by steps: a moment to finish; then the answer's connections are broken, which wakes a
+thread that is blocked in a read; then an exception is raised inside each thread that is left.
 """
 
-import asyncio
-import contextlib
 import ctypes
 import inspect
 import logging
@@ -16,7 +17,9 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
-from lab.waiting import PATIENCE, eventually
+from lab.instruments.chat import is_farewell
+from lab.loop import Loop
+from lab.waiting import eventually
 
 _GRACE = 0.2
 
@@ -35,7 +38,7 @@ class Runner:
         self.thread_errors: list[BaseException] = []
         self._threads: list[threading.Thread] = []
         self._own: set[threading.Thread] = set()
-        self._loop: asyncio.AbstractEventLoop | None = None
+        self._loop: Loop | None = None
         self._stopping = False
         # Answers and libraries would log every fault that the check injects.
         self._logging_level = logging.root.manager.disable
@@ -70,7 +73,7 @@ class Runner:
                     raise
 
         if on_loop:
-            asyncio.run_coroutine_threadsafe(call_and_await(), self._event_loop())
+            self._event_loop().submit(call_and_await())
         else:
             self._spawn(call)
         return result
@@ -80,8 +83,7 @@ class Runner:
         self._stopping = True
         try:
             if self._loop:
-                with contextlib.suppress(RuntimeError):  # the answer may have closed it
-                    self._loop.call_soon_threadsafe(self._finished.set)
+                self._loop.close(wait=0)
             eventually(lambda: not self._busy(), _GRACE)
             strays = set(self._busy()) - self._own
             break_connections()
@@ -99,11 +101,12 @@ class Runner:
             logging.disable(self._logging_level)
             threading.Thread.start = self._plain_start  # type: ignore[method-assign]
 
-    def _spawn(self, target: Callable[[], object]) -> None:
+    def _spawn(self, target: Callable[[], object]) -> threading.Thread:
         thread = threading.Thread(target=target, name="your answer", daemon=True)
         self._own.add(thread)
         self._adopt(thread)
         thread.start()
+        return thread
 
     def _adopt(self, thread: threading.Thread) -> None:
         run = thread.run
@@ -120,24 +123,13 @@ class Runner:
         thread.run = reporting_run  # type: ignore[method-assign]
         self._threads.append(thread)
 
-    def _event_loop(self) -> asyncio.AbstractEventLoop:
-        if self._loop is None:
-            started: Future[asyncio.AbstractEventLoop] = Future()
-            self._finished = asyncio.Event()
-
-            async def serve() -> None:
-                loop = asyncio.get_running_loop()
-                loop.set_exception_handler(self._note_task_error)
-                started.set_result(loop)
-                await self._finished.wait()
-
-            self._spawn(lambda: asyncio.run(serve()))
-            self._loop = started.result(PATIENCE)
+    def _event_loop(self) -> Loop:
+        self._loop = self._loop or Loop(self._note_task_error, self._spawn)
         return self._loop
 
-    def _note_task_error(self, _: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
-        if not self._stopping and "exception" in context:
-            self.thread_errors.append(context["exception"])
+    def _note_task_error(self, error: Exception) -> None:
+        if not (self._stopping or is_farewell(error)):
+            self.thread_errors.append(error)
 
     def _busy(self) -> list[threading.Thread]:
         """The live threads, less the idle workers of a pool, which may be needed again."""

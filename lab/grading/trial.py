@@ -17,13 +17,12 @@ import redis.asyncio
 from lab import settings
 from lab.grading.runner import Runner
 from lab.grading.verdict import Failed, Status
-from lab.probes.recorder import Names, Recorder, subscriptions
-from lab.probes.relay import Relay
-from lab.probes.timeline import Timeline
-from lab.servers.cluster import Cluster
-from lab.servers.config import Options
+from lab.instruments.recorder import Names, Recorder, subscriptions
+from lab.instruments.relay import Relay
+from lab.instruments.timeline import Timeline
 from lab.servers.postgres import Postgres
 from lab.servers.server import Server
+from lab.servers.topology import Broker
 from lab.waiting import eventually
 
 # The time allowed for a call that a right answer finishes in a small fraction of a second.
@@ -52,13 +51,14 @@ def as_set(result: object) -> set[str] | None:
 class Trial:
     """An `async def` answer is handed asyncio clients, and any other answer ordinary ones."""
 
-    def __init__(self, answer: Callable[..., Any], server: Server) -> None:
+    def __init__(self, answer: Callable[..., Any], broker: Broker) -> None:
         self.answer = answer
-        self.server = server
+        self.broker: Any = broker
+        self.server: Server = broker.nodes[0]
         parts = [getattr(answer, name) for name in dir(answer) if name[0] != "_"]
         self.is_async = any(map(inspect.iscoroutinefunction, [answer, *parts]))
         self._cleanup = contextlib.ExitStack()
-        self.admin: Any = self._cleanup.enter_context(server.client(protocol=2))
+        self.admin: Any = self._cleanup.enter_context(self.server.client(protocol=2))
         self._breakers: list[Callable[[], object]] = []
         self._timeline: Timeline | None = None
         self._handed_out: list[Any] = []
@@ -75,10 +75,9 @@ class Trial:
         self._breakers.append((relay := Relay(self.server)).close)
         return relay
 
-    def cluster(self, replicas: int = 0, options: Options | None = None) -> tuple[Cluster, Any]:
-        """A fresh cluster, and a client of it for the answer."""
-        self._breakers.append((cluster := Cluster(3, replicas, None, options)).stop)
-        return cluster, self.hand_out(cluster.async_client() if self.is_async else cluster.client())
+    def broker_client(self) -> Any:
+        """A client of the whole topology, such as a cluster's. It passes through no relay."""
+        return self.hand_out(self.broker.async_client() if self.is_async else self.broker.client())
 
     def postgres(self) -> Postgres:
         self._breakers.append((database := Postgres()).stop)
@@ -163,8 +162,8 @@ class Trial:
             self._crash(error, "A thread or task of your code raised an exception")
         if not call.done():
             advice = self._advice or "Look for a loop that cannot end, or a read with no timeout."
-            lines = {"What happened": f"It was still running after {limit:g} s.", "Think": advice}
-            self._fail("timed out", "timed out", lines)
+            happened = f"It was still running after {limit:g} s."
+            self._fail("timed out", mistake="timed out", happened=happened, advice=advice)
         return call.result()
 
     def until(
@@ -188,14 +187,13 @@ class Trial:
         event.set()
         self.finish(call, 2 * LIMIT)
 
-    def wrong(self, mistake: str, expected: str, happened: str, think: str) -> NoReturn:
-        lines = {"Expected": expected, "What happened": happened, "Think": think}
-        self._fail("wrong", mistake, lines)
+    def wrong(self, mistake: str, expected: str, happened: str, advice: str = "") -> NoReturn:
+        self._fail("wrong", mistake=mistake, expected=expected, happened=happened, advice=advice)
 
-    def protest(self, mistake: str, expected: str, happened: str, think: str) -> None:
+    def protest(self, mistake: str, expected: str, happened: str, advice: str = "") -> None:
         """`wrong` for other threads, such as the relay's. It takes effect in `finish`."""
         with contextlib.suppress(futures.InvalidStateError):  # the first objection stands
-            self._objection.set_result((mistake, expected, happened, think))
+            self._objection.set_result((mistake, expected, happened, advice))
 
     def close(self) -> str:
         """End everything that the trial began. Return a remark on threads left running."""
@@ -205,35 +203,29 @@ class Trial:
     def _break_connections(self) -> None:
         for breaker in self._breakers:
             breaker()
+        for node in self.broker.nodes:
+            node.kill()  # a polite stop would wait for the server's next timer tick
 
     def _crash(self, error: BaseException, headline: str) -> NoReturn:
         if isinstance(error, NotImplementedError):
-            raise Failed(
-                "not attempted",
-                "",
-                "Replace `raise NotImplementedError` with your code, then run the cell again.",
-            )
+            advice = "Replace `raise NotImplementedError` with your code, then run the cell again."
+            raise Failed("not attempted", advice=advice)
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [
             frame for frame in report.stack if not frame.filename.startswith(_NOT_THE_LEARNERS)
         ]
-        lines = {"What happened": f"{headline}.", "Think": self._advice}
-        self._fail("crashed", type(error).__name__, lines, "".join(report.format()))
+        self._fail(
+            "crashed",
+            mistake=type(error).__name__,
+            happened=f"{headline}.",
+            advice=self._advice,
+            traceback="".join(report.format()).rstrip(),
+        )
 
-    def _fail(
-        self, status: Status, mistake: str, lines: dict[str, str], details: str = ""
-    ) -> NoReturn:
-        lines, timeline = {"Situation": self._situation, **lines}, None
-        if self._timeline and self._timeline.sent:
-            timeline = copy.deepcopy(self._timeline)  # the answer may still be adding to it
-            latest = list(timeline.faults.values())[-1:]
-            lines = {
-                "Fault": "".join(latest),
-                **lines,
-                "Count": "; ".join(str(timeline).splitlines()),
-            }
-        report = "\n".join(f"{label}: {text}" for label, text in lines.items() if text)
-        raise Failed(status, mistake, f"{report}\n\n{details}".rstrip(), timeline)
+    def _fail(self, status: Status, **findings: str) -> NoReturn:
+        # A copy, since the answer may still be adding to it.
+        timeline = copy.deepcopy(self._timeline) if self._timeline and self._timeline.sent else None
+        raise Failed(status, situation=self._situation, timeline=timeline, **findings)
 
 
 _NOT_THE_LEARNERS = (f"{settings.PACKAGE}/", f"{redis.__path__[0]}/")

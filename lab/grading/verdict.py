@@ -1,42 +1,46 @@
-"""The result of a check."""
+"""The result of a check, as data. Only views make text of it."""
 
-from dataclasses import dataclass, replace
-from typing import Literal, Self
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
-from lab.probes.timeline import Timeline
+from lab.instruments.timeline import Timeline
 
 Status = Literal["passed", "wrong", "not attempted", "crashed", "timed out"]
+Result = Literal["met", "failed", "not reached"]
 
 
 @dataclass(frozen=True, repr=False)
 class Verdict:
     """`mistake` is a short, stable name for what went wrong, by which progress counts it."""
 
-    exercise: str
+    task: str
     status: Status
-    message: str
+    requirements: Mapping[str, Result] = field(default_factory=dict)
+    praise: str = ""
     mistake: str = ""
+    situation: str = ""
+    expected: str = ""
+    happened: str = ""
+    advice: str = ""
+    traceback: str = ""
     timeline: Timeline | None = None
+    post_mortem: Mapping[str, str] = field(default_factory=dict)
+    remarks: tuple[str, ...] = ()
+
+    @property
+    def failed(self) -> str | None:
+        """The requirement at which the check stopped."""
+        return next((name for name, it in self.requirements.items() if it == "failed"), None)
 
     def adding(self, remark: str) -> Self:
-        return replace(self, message=f"{self.message}\n\n{remark}") if remark else self
-
-    def saying(self, lines: list[str]) -> Self:
-        """Add lines to the prose, which ends at the first blank line."""
-        prose, gap, details = self.message.partition("\n\n")
-        return replace(self, message="\n".join([prose, *lines]) + gap + details)
-
-    def __repr__(self) -> str:
-        return f"{self.exercise}: {self.status}\n{self.message}"
+        return replace(self, remarks=(*self.remarks, remark)) if remark else self
 
 
 class Failed(Exception):
-    """Ends a check with a verdict other than a pass."""
+    """Ends a check. `findings` are fields of its verdict."""
 
-    def __init__(
-        self, status: Status, mistake: str, message: str, timeline: Timeline | None = None
-    ) -> None:
-        super().__init__(message)
-        self.status = status
-        self.mistake = mistake
-        self.timeline = timeline
+    def __init__(self, status: Status, **findings: Any) -> None:
+        super().__init__(status, findings)
+        self.status: Status = status
+        self.findings = findings

@@ -11,7 +11,6 @@ from redis.crc import key_slot
 from lab.errors import LabError
 from lab.servers import config
 from lab.servers.lifetime import Stoppable, new_password, stop_retrying
-from lab.servers.ports import Port
 from lab.servers.server import Server
 from lab.waiting import PATIENCE, eventually
 
@@ -31,36 +30,8 @@ _OPTIONS: config.Options = {
 }
 
 
-class Node(Server):
-    """A server in cluster mode, with a second port for the cluster bus."""
-
-    def __init__(
-        self, engine: str | None, name: str, password: str, options: config.Options
-    ) -> None:
-        self._bus = Port()
-        self.bus_port = self._bus.number
-        options = {**_OPTIONS, "cluster-port": self.bus_port, "masterauth": password, **options}
-        super().__init__(engine, "process", options, name, password)
-        self._admin = redis.Redis.from_url(self.url, protocol=2, decode_responses=True)
-        self._admin.response_callbacks.clear()
-        self.id: str = self.call("CLUSTER", "MYID")
-
-    def call(self, *command: str | int) -> Any:
-        return self._admin.execute_command(*command)
-
-    def fields(self, *command: str) -> dict[str, str]:
-        """The name:value lines of a report such as CLUSTER INFO."""
-        return dict(line.split(":", 1) for line in self.call(*command).splitlines() if ":" in line)
-
-    def stop(self) -> None:
-        super().stop()
-        self._bus.close()
-
-
 class Cluster(Stoppable):
     """Primaries are named A, B, C..., and their replicas A1, A2... Names outlast a failover."""
-
-    node_class = Node
 
     def __init__(
         self,
@@ -68,6 +39,7 @@ class Cluster(Stoppable):
         replicas: int = 0,
         engine: str | None = None,
         options: config.Options | None = None,
+        kind: type[Server] = Server,
     ) -> None:
         if primaries < 3 or replicas < 0 or primaries * (1 + replicas) > MAX_NODES:
             raise LabError(
@@ -78,10 +50,13 @@ class Cluster(Stoppable):
         names = [f"{letter}{n or ''}" for n in range(1 + replicas) for letter in letters]
         password = new_password()
         self.nodes: list[Any] = []
+        self._ids: dict[Server, str] = {}
         self._clients = weakref.WeakSet[Any]()
 
         def start(name: str) -> None:
-            self.nodes.append(self.node_class(engine, name, password, options or {}))
+            settings = {**_OPTIONS, "masterauth": password, **(options or {})}
+            self.nodes.append(node := kind(engine, "process", settings, name, password))
+            self._ids[node] = node.call("CLUSTER", "MYID")
 
         try:
             with ThreadPoolExecutor(len(names)) as pool:
@@ -109,7 +84,7 @@ class Cluster(Stoppable):
 
     def ranges(self) -> list[tuple[int, int, Any]]:
         """Each run of slots as its first, its last, and its primary."""
-        by_id = {node.id: node for node in self.nodes}
+        by_id = {its: node for node, its in self._ids.items()}
         return [(first, last, by_id[owner]) for first, last, owner in _slots(self._living()[0])]
 
     @property
@@ -122,14 +97,14 @@ class Cluster(Stoppable):
         slot = key_slot(channel.encode())
         return next(node for first, last, node in self.ranges() if first <= slot <= last)
 
-    def move_slot(self, channel: str, to: Node | None = None) -> Any:
+    def move_slot(self, channel: str, to: Server | None = None) -> Any:
         """Give a channel's slot, with its keys, to another primary, which is returned."""
         slot, source, primaries = key_slot(channel.encode()), self.owner(channel), self.primaries
         target = to or primaries[(primaries.index(source) + 1) % len(primaries)]
         if target is source or target not in primaries or not (source.running and target.running):
             raise LabError(f"Slot {slot} is on {source.name}. Name another running primary.")
-        target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", source.id)
-        source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", target.id)
+        target.call("CLUSTER", "SETSLOT", slot, "IMPORTING", self._ids[source])
+        source.call("CLUSTER", "SETSLOT", slot, "MIGRATING", self._ids[target])
         with source.client() as client:
             login = ("AUTH2", target.username, target.password)
             while keys := client.execute_command("CLUSTER", "GETKEYSINSLOT", slot, 100):
@@ -137,11 +112,11 @@ class Cluster(Stoppable):
                     "MIGRATE", target.host, target.port, "", 0, 10_000, *login, "KEYS", *keys
                 )
         for node in (target, source):
-            node.call("CLUSTER", "SETSLOT", slot, "NODE", target.id)
+            node.call("CLUSTER", "SETSLOT", slot, "NODE", self._ids[target])
         self._wait("agree on the move", lambda: self.owner(channel) is target and self._agree())
         return target
 
-    def kill(self, node: Node) -> Any:
+    def kill(self, node: Server) -> Any:
         """Crash a node. If it has a replica, promote that at once, and return it."""
         heirs = [
             each
@@ -184,9 +159,9 @@ class Cluster(Stoppable):
         self._wait("meet", lambda: all(map(self._knows_everyone, self.nodes)))
         replicas = self.nodes[primaries:]
         for node in replicas:
-            node.call("CLUSTER", "REPLICATE", self[node.name[0]].id)
+            node.call("CLUSTER", "REPLICATE", self._ids[self[node.name[0]]])
 
-        def is_up(node: Node) -> bool:
+        def is_up(node: Server) -> bool:
             return (
                 node.fields("CLUSTER", "INFO")["cluster_state"] == "ok"
                 and node.fields("INFO", "replication").get("master_link_status", "up") == "up"
@@ -202,18 +177,18 @@ class Cluster(Stoppable):
                 "CONFIG", "SET", "cluster-ping-interval", 500, "cluster-node-timeout", 600_000
             )
 
-    def _knows_everyone(self, node: Node) -> bool:
+    def _knows_everyone(self, node: Server) -> bool:
         rows = [line.split() for line in node.call("CLUSTER", "NODES").splitlines()]
-        return {row[0]: row[7] for row in rows} == {each.id: "connected" for each in self.nodes}
+        return {row[0]: row[7] for row in rows} == dict.fromkeys(self._ids.values(), "connected")
 
-    def _lists_everyone(self, node: Node) -> bool:
+    def _lists_everyone(self, node: Server) -> bool:
         return sum(len(row) - 2 for row in node.call("CLUSTER", "SLOTS")) == len(self.nodes)
 
     def _agree(self) -> bool:
         first, *others = map(_slots, self._living())
         return all(other == first for other in others)
 
-    def _living(self) -> list[Node]:
+    def _living(self) -> list[Server]:
         if living := [node for node in self.nodes if node.running]:
             return living
         raise LabError("This cluster has stopped. Run the cell that starts it again.")
@@ -223,5 +198,5 @@ class Cluster(Stoppable):
             raise LabError(f"The cluster did not {goal}.\n\n{self._living()[0].logs()[-2000:]}")
 
 
-def _slots(node: Node) -> list[tuple[int, int, str]]:
+def _slots(node: Server) -> list[tuple[int, int, str]]:
     return sorted((row[0], row[1], row[2][2]) for row in node.call("CLUSTER", "SLOTS"))

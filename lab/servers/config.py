@@ -2,14 +2,15 @@
 
 import hashlib
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 
 from lab.errors import LabError
 
 ENGINES = ("valkey", "redis")
 USER = "lab"
 
-Options = Mapping[str, str | int]
+# A list stands for a directive that is repeated. A key may have several words, as Sentinel's do.
+Options = Mapping[str, str | int | Sequence[str | int]]
 
 _DEFAULTS: Options = {"save": '""', "appendonly": "no"}
 _ENGINE_DEFAULTS: Mapping[str, Options] = {
@@ -26,14 +27,21 @@ _RESERVED = frozenset(
 
 def directives(engine: str, password: str, options: Options) -> list[str]:
     """The lines of a configuration file. They hold the password's hash, never the password."""
-    for name, value in options.items():
-        if not re.fullmatch(r"[\w.-]+", name) or re.search(r"[\r\n]", str(value)):
-            raise LabError(f"config= takes one setting for each key, on one line, not {name!r}.")
-        if name.lower() in _RESERVED:
-            raise LabError(f"The lab sets {name!r} itself. Leave it out of config=.")
     digest = hashlib.sha256(password.encode()).hexdigest()
-    settings = {**_DEFAULTS, **_ENGINE_DEFAULTS[engine], **options}
     return [
         *(f"user {user} on #{digest} ~* &* +@all" for user in ("default", USER)),
-        *(f"{name} " + (str(value) or '""') for name, value in settings.items()),
+        *_lines({**_DEFAULTS, **_ENGINE_DEFAULTS[engine], **options}),
     ]
+
+
+def _lines(options: Options) -> Iterator[str]:
+    for name, values in options.items():
+        if not re.fullmatch(r"[\w.-]+( [\w.:-]+)*", name):
+            raise LabError(f"config= takes a setting's name for each key, not {name!r}.")
+        if name.split()[0].lower() in _RESERVED:
+            raise LabError(f"The lab sets {name!r} itself. Leave it out of config=.")
+        for value in values if isinstance(values, list | tuple) else [values]:
+            text = ("no", "yes")[value] if isinstance(value, bool) else str(value)
+            if re.search(r"[\r\n]", text):
+                raise LabError(f"config= takes {name!r} on one line. To repeat it, give a list.")
+            yield f"{name} " + (text or '""')

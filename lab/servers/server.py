@@ -1,5 +1,6 @@
 """One private Valkey or Redis server."""
 
+import functools
 import os
 import re
 import time
@@ -100,7 +101,10 @@ class Server(Address, Stoppable):
         password = password or new_password()
         self.stopped = False
         self.version = ""
-        self._directives = config.directives(self.engine, password, options or {})
+        options = dict(options or {})
+        self._bus = Port() if options.get("cluster-enabled") in ("yes", True) else None
+        self.bus_port = self._bus and options.setdefault("cluster-port", self._bus.number)
+        self._directives = config.directives(self.engine, password, options)
         self._earlier_logs = ""
         self._port = Port()
         super().__init__(self._port.number, password)
@@ -109,6 +113,18 @@ class Server(Address, Stoppable):
     @property
     def running(self) -> bool:
         return not self.stopped and self._runtime.running
+
+    @property
+    def nodes(self) -> list[Any]:
+        return [self]
+
+    def call(self, *command: str | bytes | int) -> Any:
+        """Run a command as the lab. The reply is as the server gave it, but in text."""
+        return self._admin.execute_command(*command)
+
+    def fields(self, *command: str) -> dict[str, str]:
+        """The name:value lines of a report such as INFO."""
+        return dict(line.split(":", 1) for line in self.call(*command).splitlines() if ":" in line)
 
     def logs(self) -> str:
         return self._earlier_logs + self._runtime.logs()
@@ -132,12 +148,19 @@ class Server(Address, Stoppable):
         self.stopped = True
         self._retire("server")
         self._runtime.stop()
-        self._port.close()
+        for port in filter(None, (self._port, self._bus)):
+            port.close()
 
     def __repr__(self) -> str:
         state = "running" if self.running else "stopped"
         title = f"{binaries.product(self.engine)} {self.version}"
         return f"<{title} at {self.host}:{self.port}, {state}>"
+
+    @functools.cached_property
+    def _admin(self) -> redis.Redis:
+        admin = redis.Redis.from_url(self.url, protocol=2, decode_responses=True, client_name="lab")
+        admin.response_callbacks.clear()
+        return admin
 
     def _start(self) -> None:
         self._runtime = runtime = BACKENDS[self.backend](self.engine, self.port, self._directives)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from lab.errors import LabError
-from lab.probes.console import Reply
+from lab.instruments.console import Reply
 from lab.resp.frames import Frame
 from lab.resp.printed import escaped
 from lab.views.base import View

@@ -3,7 +3,7 @@
 import threading
 from typing import Any
 
-from lab.probes.bucket import FASTEST, HARD, MB, SOFT, SOFT_SECONDS, Bucket
+from lab.instruments.bucket import FASTEST, HARD, MB, SOFT, SOFT_SECONDS, Bucket
 from lab.views.base import LiveView, keep_painted
 from lab.views.markup import AMBER, BLUE, RED
 from lab.views.picture import Picture, new_figure, tidy

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from lab.errors import LabError
-from lab.probes import bus
+from lab.instruments import bus
 from lab.servers.cluster import SLOTS, Cluster
 from lab.views.base import Html
 from lab.views.markup import AMBER, BLUE, GREEN, GREY, card, code, counted, table

@@ -5,7 +5,8 @@ from typing import Any
 import redis.asyncio
 
 from lab.errors import LabError
-from lab.probes.chat import Browser, Loop, Worker
+from lab.instruments.chat import Browser, Worker, is_farewell
+from lab.loop import Loop
 from lab.servers.server import Server
 from lab.views.base import LiveView, keep_painted
 from lab.views.markup import GREY, card, clipped, code
@@ -42,9 +43,10 @@ class Chat:
         self._serving.close()
 
     def _note(self, error: Exception) -> None:
-        self.error = error
-        for window in self._windows:
-            window.changed.set()
+        if not is_farewell(error):
+            self.error = error
+            for window in self._windows:
+                window.changed.set()
 
 
 class Window(Browser, LiveView):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lab.errors import LabError
-from lab.probes.console import Console, Entry
+from lab.instruments.console import Console, Entry
 from lab.resp.printed import on_the_wire
 from lab.views.base import LiveView, keep_painted
 from lab.views.markup import BLUE, GREY, card, clipped, code

@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping, Sequence
 
 from lab.errors import LabError
-from lab.probes.recorder import Recorder
+from lab.instruments.recorder import Recorder
 from lab.views.markup import AMBER, BLUE, GREEN, GREY, counted, readable
 from lab.views.picture import Picture, box, new_figure
 

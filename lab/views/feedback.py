@@ -1,62 +1,39 @@
-"""Verdicts, hints, solutions and the course map."""
+"""Hints, solutions and the course map."""
 
 import contextlib
 import html
-import re
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from lab.course.lesson import Lesson
 from lab.errors import LabError
-from lab.grading.verdict import Verdict
+from lab.grading.task import Task
 from lab.views.base import LiveView, View
-from lab.views.markup import AMBER, BLUE, GREEN, GREY, RED, card, code, table
-from lab.views.timeline import TimelinePicture
+from lab.views.markup import BLUE, GREEN, card, paragraphs, table
 from lab.waiting import in_background
-
-_LOOKS = {
-    "passed": ("✔", GREEN),
-    "wrong": ("✘", RED),
-    "crashed": ("✘", RED),
-    "timed out": ("⧖", AMBER),
-    "not attempted": ("○", GREY),
-}
-
-
-class VerdictView(Verdict, View):
-    def static(self) -> dict[str, Any]:
-        mark, colour = _LOOKS[self.status]
-        prose, gap, details = self.message.partition("\n\n")
-        body = "".join(f"<div>{inline(line)}</div>" for line in prose.splitlines())
-        if gap:
-            body += f'<div style="margin-top:6px">{code(details)}</div>'
-        if self.timeline:
-            body += f"<div>{TimelinePicture(self.timeline).page()}</div>"
-        return {"text/html": card(f"{mark} {self.exercise}: {self.status}", body, colour)}
 
 
 @dataclass(frozen=True, repr=False)
 class Hints(View):
-    exercise: str
+    task: Task
     shown: Sequence[str]
-    total: int
 
     def __repr__(self) -> str:
-        return "\n".join([*self._lines(), self._next()])
+        return "\n".join(f"{label}: {text}" if label else text for label, text in self._lines())
 
     def static(self) -> dict[str, Any]:
-        body = "".join(f"<div>{inline(line)}</div>" for line in [*self._lines(), self._next()])
-        return {"text/html": card(f"Hints for {self.exercise}", body, BLUE)}
+        return {"text/html": card(f"Hints for {self.task.label}", paragraphs(self._lines()), BLUE)}
 
-    def _lines(self) -> list[str]:
-        return [f"Hint {n} of {self.total}: {hint}" for n, hint in enumerate(self.shown, start=1)]
-
-    def _next(self) -> str:
-        if len(self.shown) < self.total:
-            return "Run this again for the next hint."
-        return f"That was the last. `lab.solution({self.exercise})` shows an answer, and why."
+    def _lines(self) -> list[tuple[str, str]]:
+        total = len(self.task.hints)
+        last = f"There are no more. `{self.task.giving_up}` shows an answer, and why."
+        return [
+            *((f"Hint {n} of {total}", hint) for n, hint in enumerate(self.shown, start=1)),
+            ("", "Run this again for the next hint." if len(self.shown) < total else last),
+        ]
 
 
 @dataclass(frozen=True, repr=False)
@@ -75,8 +52,7 @@ class Solution(View):
 class Stop:
     """One lesson on the course map, with whether each of its exercises has been passed."""
 
-    lesson: str
-    title: str
+    lesson: Lesson
     exercises: dict[str, bool]
     note: str = ""
 
@@ -120,13 +96,15 @@ class Progress(LiveView):
         return sum(len(stop.exercises) for stop in self.lessons)
 
     def __repr__(self) -> str:
-        lines = (f"{s.lesson[:2]} {s.title}\n     {'  '.join(s.marks())}" for s in self.lessons)
+        lines = (
+            f"{s.lesson.number} {s.lesson.title}\n     {'  '.join(s.marks())}" for s in self.lessons
+        )
         return "\n".join([self._heading(), *lines])
 
     def static(self) -> dict[str, Any]:
         rows = (
             (
-                f'<a href="{stop.lesson}.ipynb">{stop.lesson[:2]} {html.escape(stop.title)}</a>',
+                f'<a href="{stop.lesson.name}.ipynb">{stop.lesson.number} {html.escape(stop.lesson.title)}</a>',
                 " &nbsp; ".join(mark.replace(" ", "&nbsp;") for mark in stop.marks()),
             )
             for stop in self.lessons
@@ -136,14 +114,3 @@ class Progress(LiveView):
 
     def _heading(self) -> str:
         return f"{self.passed} of {self.total} exercises passed"
-
-
-def inline(line: str) -> str:
-    """Escape a line, then set its leading label in bold and its `quoted` spans as code."""
-    line = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(line))
-    line = re.sub(
-        r"^(Cause|Evidence|Repair|Alert|Situation|Fault|Count|Expected|What happened|Think|Hint \d of \d):",
-        r"<b>\g<0></b>",
-        line,
-    )
-    return line.replace("$", "<span>$</span>")  # two bare dollars would be typeset as maths

@@ -4,7 +4,7 @@ import html
 from collections.abc import Mapping, Sequence
 
 from lab.errors import LabError
-from lab.probes.link import Link
+from lab.instruments.link import Link
 from lab.resp.typed import split
 from lab.servers.server import Server
 from lab.views.arguments import listed, named, refusal

@@ -1,17 +1,17 @@
 """An incident's brief and live health."""
 
 import html
+from collections.abc import Mapping
 from typing import Any
 
-from lab.outages.outage import Outage
+from lab.incidents.running import RunningIncident
 from lab.views.base import Html, LiveView, live_page
-from lab.views.feedback import inline
-from lab.views.markup import AMBER, GREEN, GREY, RED, card, table
+from lab.views.markup import AMBER, GREEN, GREY, RED, card, paragraphs, table
 
 
-class OutageView(Outage, LiveView):
+class IncidentView(RunningIncident, LiveView):
     def __repr__(self) -> str:
-        return f"{self._heading()}\n{self.text(self.scenario.brief)}"
+        return f"{self._heading()}\n{self.task.text(self.task.brief)}"
 
     def static(self) -> dict[str, Any]:
         return {"text/html": card(self._heading(), self._brief(), AMBER)}
@@ -20,10 +20,10 @@ class OutageView(Outage, LiveView):
         return live_page(self._live, self.changed, lambda: self.stopped)
 
     def _heading(self) -> str:
-        return f"{self.id}: {self.scenario.title}"
+        return f"{self.id}: {self.task.title}"
 
     def _brief(self) -> str:
-        return f"<div>{inline(self.text(self.scenario.brief))}</div>"
+        return paragraphs([("", self.task.text(self.task.brief))])
 
     def _live(self) -> str:
         if self.stopped:
@@ -39,17 +39,13 @@ class OutageView(Outage, LiveView):
             for name, (state, well) in health.items()
         )
         files = ", ".join(sorted(path.name for path in self.folder.glob("*.py")))
-        where = inline(
-            f"Its services are in `{self.folder.parent.name}/{self.folder.name}/`: {files}."
-        )
+        where = f"Its services are in `{self.folder.parent.name}/{self.folder.name}/`: {files}."
+        body = paragraphs([("", where)]) + table(("Health", "In the last few seconds"), rows)
         colour = GREEN if all(well for _, well in health.values()) else RED
-        return card(
-            self._heading(),
-            f"{self._brief()}<div>{where}</div>{table(('Health', 'In the last few seconds'), rows)}",
-            colour,
-        )
+        return card(self._heading(), self._brief() + body, colour)
 
 
-def prose(heading: str, lines: list[str]) -> Html:
-    body = "".join(f"<div>{inline(line)}</div>" for line in lines)
-    return Html("\n".join([heading, *lines]), card(heading, body, GREY))
+def post_mortem(name: str, parts: Mapping[str, str]) -> Html:
+    heading = f"Post-mortem of {name}"
+    text = "\n".join([heading, *(f"{label}: {said}" for label, said in parts.items())])
+    return Html(text, card(heading, paragraphs(parts.items()), GREY))

@@ -13,7 +13,7 @@ from typing import Any
 
 import redis
 
-from lab.probes.recorder import subscriptions
+from lab.instruments.recorder import subscriptions
 from lab.views.arguments import refusal
 from lab.views.base import LiveView, SideBySide
 from lab.views.markup import code

@@ -1,6 +1,7 @@
 """Pieces of HTML, and payloads made safe to put in them."""
 
 import html
+import re
 from collections.abc import Iterable, Sequence
 
 # Inline styles, since an untrusted notebook loses its <style>. These suit light and dark themes.
@@ -48,9 +49,17 @@ def readable(data: bytes, limit: int = 200) -> str:
     return shown if len(data) <= limit else f"{shown}… ({len(data):,} bytes in all)"
 
 
-def described(error: Exception) -> str:
-    """An error's class and message. redis-py's `repr` leaves the message out."""
-    return f"{type(error).__name__}: {error}"
+def paragraphs(lines: Iterable[tuple[str, str]]) -> str:
+    """Lines of text, each after its label if it has one, with their `quoted` spans as code."""
+    return "".join(
+        f"<div>{f'<b>{html.escape(label)}:</b> ' if label else ''}{_inline(text)}</div>"
+        for label, text in lines
+    )
+
+
+def _inline(text: str) -> str:
+    text = re.sub(r"`([^`]+)`", r"<code>\1</code>", html.escape(text))
+    return text.replace("$", "<span>$</span>")  # two bare dollars would be typeset as maths
 
 
 def counted(count: int, noun: str) -> str:

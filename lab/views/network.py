@@ -1,24 +1,29 @@
 """The learner's Docker networks, drawn from what the engine reports."""
 
+import os
+from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
+from lab.course.lesson import Lesson
 from lab.errors import LabError
 from lab.views.markup import BLUE, GREEN, GREY, counted
 from lab.views.picture import Picture, box, new_figure
 
 
-def show_ways_round_docker() -> None:
+def show_ways_round_docker(lessons: Sequence[Lesson]) -> None:
+    """In the notebook of a lesson that needs Docker, link to its solution and to the next lesson."""
     from IPython.core.getipython import get_ipython
     from IPython.display import Markdown, display
 
-    if get_ipython():
-        display(
-            Markdown(
-                "This lesson cannot run without Docker, and no other lesson needs it. Read "
-                "[the executed solution](solutions/02_network_and_container.ipynb), or go on to "
-                "[lesson 03](03_subscribe_and_publish.ipynb)."
-            )
-        )
+    open_one = Path(os.environ.get("JPY_SESSION_NAME", "")).name
+    for place, lesson in enumerate(lessons):
+        if get_ipython() and open_one.partition(".")[0] == lesson.name:
+            text = "This lesson cannot run without Docker. Read [the executed solution]"
+            text += f"(solutions/{lesson.name}.ipynb)"
+            for after in [each for each in lessons[place + 1 :] if not each.needs][:1]:
+                text += f", or go on to [lesson {after.number}]({after.name}.ipynb)"
+            display(Markdown(f"{text}."))
 
 
 def networks(client: Any, label: str) -> Picture:

@@ -3,7 +3,7 @@
 import html
 from typing import Any
 
-from lab.probes.recorder import Recorder, Snapshot, Subscriptions
+from lab.instruments.recorder import Recorder, Snapshot, Subscriptions
 from lab.servers.server import Server
 from lab.views.base import LiveView, live_page
 from lab.views.markup import BLUE, RED, card, clipped, code, counted, readable, table

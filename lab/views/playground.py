@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from lab.errors import LabError
-from lab.probes.link import Link
+from lab.instruments.link import Link
 from lab.resp.frames import encode
 from lab.servers.server import Server
 from lab.views.base import LiveView

@@ -4,7 +4,7 @@ import html
 from typing import Any
 
 from lab.errors import LabError
-from lab.probes.polling import Measurement, race
+from lab.instruments.polling import Measurement, race
 from lab.servers.server import Server
 from lab.views.base import LiveView
 from lab.views.markup import AMBER, GREEN, counted

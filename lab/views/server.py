@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any, TypeVar
 
-from lab.servers.cluster import Cluster, Node
 from lab.servers.server import Server
 from lab.views.console import ConsoleView
 
@@ -54,11 +53,3 @@ class NotebookServer(Server):
                 "Its server was stopped." if self.stopped else f"A newer console is {name!r} now."
             ),
         )
-
-
-class NotebookNode(Node, NotebookServer):
-    """A cluster's node, with consoles and panes like any server."""
-
-
-class NotebookCluster(Cluster):
-    node_class = NotebookNode

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Hashable, Mapping
 
 from lab.errors import LabError
-from lab.probes.timeline import Mark, Timeline
+from lab.instruments.timeline import Mark, Timeline
 from lab.views.arguments import axis_label, listed, named, refusal
 from lab.views.markup import AMBER, BLUE, GREEN, RED, counted
 from lab.views.picture import Picture, new_figure, tidy

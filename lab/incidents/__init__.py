@@ -1,0 +1,17 @@
+"""A small running shop, what an incident in it is made of, and the duties that a repair must keep."""
+
+from lab.incidents.duties import ARRIVAL, expect_once, fail
+from lab.incidents.incident import Health, Incident, PostMortem, requirement
+from lab.incidents.shop import SUBSCRIBERS, Shop
+
+__all__ = [
+    "ARRIVAL",
+    "SUBSCRIBERS",
+    "Health",
+    "Incident",
+    "PostMortem",
+    "Shop",
+    "expect_once",
+    "fail",
+    "requirement",
+]

@@ -1,0 +1,131 @@
+"""What an incident is made of. A course's incident.py subclasses `Incident`."""
+
+import inspect
+import re
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from lab.errors import LabError
+from lab.grading.task import Requirement, Task
+from lab.incidents import duties
+from lab.incidents.shop import SUBSCRIBERS, Cast, Shop
+
+# For each row of the health view, what it reads and whether that is well.
+Health = dict[str, tuple[str, bool]]
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+@dataclass(frozen=True, kw_only=True)
+class PostMortem:
+    cause: str
+    evidence: str
+    repair: str
+    alert: str  # the one that would have caught it
+
+
+def requirement(name: str) -> Callable[[Method], Method]:
+    """Marks a method of an incident as a requirement of its own, tried after the trigger."""
+
+    def mark(method: Method) -> Method:
+        method.requirement = name  # type: ignore[attr-defined]
+        return method
+
+    return mark
+
+
+def sound_services() -> dict[str, Path]:
+    folder = Path(__file__).with_name("services")
+    files = {name: folder / f"{name}.py" for name in ("checkout", "dashboard")}
+    return files | dict.fromkeys(SUBSCRIBERS, folder / "subscriber.py")
+
+
+class Incident(Task):
+    """The sound shop. A subclass says what it breaks, what sets that off, and what else must hold.
+
+    Its texts may name the cast: {env}, {culprit} and {job}. Other braces are only braces.
+    """
+
+    id: str  # the name of its folder
+    title = ""
+    brief = ""
+    post_mortem: PostMortem | None = None
+    recovery = duties.ARRIVAL  # the seconds that orders may take to flow again after the trigger
+    giving_up = "incident.post_mortem()"
+
+    def __init__(self, seed: int) -> None:
+        self.seed, self.cast = seed, Cast(seed)
+        self.name, self.label = f"incident {self.id}", self.id
+        self.hints = [self.text(hint) for hint in self.hints]
+        marked = {
+            method: function.requirement
+            for kind in type(self).__mro__[::-1]
+            for method, function in vars(kind).items()
+            if hasattr(function, "requirement")
+        }
+        self.own_requirements = [
+            Requirement(name, getattr(self, method)) for method, name in marked.items()
+        ]
+        self.requirements = [
+            Requirement("limits stay", lambda shop: duties.limits(shop, self.topology.config)),
+            Requirement("orders flow", duties.orders_flow_after_a_restart),
+            Requirement("orders flow after the trigger", self._trigger_again),
+            *self.own_requirements,
+            Requirement("each order once", lambda shop: duties.orders_once(shop, self.strangers)),
+            Requirement("viewers get updates", duties.viewers_get_updates),
+            Requirement("no spare rights", duties.no_spare_rights),
+        ]
+
+    def services(self) -> dict[str, str]:
+        """The services that differ from the sound shop's, each with its file in services/."""
+        return {}
+
+    def prepare(self, shop: Shop) -> None:
+        """Called once, before the services start."""
+
+    def trigger(self, shop: Shop) -> None:
+        """What sets the incident off, once the services are up."""
+
+    def replay(self, shop: Shop) -> None:
+        """How a check sets it off again."""
+        self.trigger(shop)
+
+    def traffic(self, shop: Shop, tick: int) -> None:
+        """Called four times a second. It must be bounded however long it goes on."""
+        shop.order()
+        if tick % 4 == 0:
+            shop.viewers("join", ["regular"])
+        elif tick % 4 == 2:
+            shop.update("regular")
+
+    def strangers(self, shop: Shop) -> list[str]:
+        """Send messages that the subscribers must not act on, and return their ids."""
+        return shop.send_strangers()
+
+    def gauges(self, shop: Shop) -> Health:
+        """Extra rows for the health view."""
+        return {}
+
+    def files(self) -> dict[str, Path]:
+        return sound_services() | {name: self._find(file) for name, file in self.services().items()}
+
+    def text(self, template: str) -> str:
+        return re.sub(r"\{(env|culprit|job)\}", lambda name: getattr(self.cast, name[1]), template)
+
+    def explanation(self) -> dict[str, str]:
+        parts = asdict(self.post_mortem) if self.post_mortem else {}
+        return {part.capitalize(): self.text(text) for part, text in parts.items()}
+
+    def _trigger_again(self, shop: Shop) -> str:
+        self.replay(shop)
+        duties.orders_flow(shop, "after the trigger came again", self.recovery)
+        return "The trigger came again, and the shop came through."
+
+    def _find(self, file: str) -> Path:
+        """An incident that subclasses another has that one's files too."""
+        kinds = (kind for kind in type(self).__mro__ if issubclass(kind, Incident))
+        places = [Path(inspect.getfile(kind)).with_name("services") / file for kind in kinds]
+        for place in filter(Path.is_file, places):
+            return place
+        raise LabError(f"{places[0]} is missing, and the incident {self.id} names it.")

@@ -1,0 +1,187 @@
+"""One incident while it runs: the broken shop, its traffic, and the check of a repair."""
+
+import contextlib
+import itertools
+import threading
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import redis
+
+from lab.errors import LabError
+from lab.grading.verdict import Verdict
+from lab.incidents.duties import START
+from lab.incidents.incident import Health, Incident
+from lab.incidents.server_changes import ServerChanges
+from lab.incidents.shop import SUBSCRIBERS, Shop
+from lab.servers.cluster import Cluster
+from lab.servers.lifetime import Stoppable
+from lab.servers.server import Server
+from lab.waiting import in_background
+
+_WINDOW, _SETTLING = 8.0, 0.5
+_WHO_DOES = {
+    "order": ("checkout", *SUBSCRIBERS),
+    "update": ("dashboard",),
+    "basket": ("warehouse",),
+}
+
+
+class RunningIncident(Stoppable):
+    """Its servers are instances of `kind`. Files that are in `folder` already are the learner's."""
+
+    def __init__(
+        self, task: Incident, folder: Path, kind: type[Server] = Server, name: str = ""
+    ) -> None:
+        self.task, self.id, self.seed, self.folder = task, task.id, task.seed, folder
+        self.changed, self._stopped = threading.Event(), threading.Event()
+        self._customers_held = threading.Lock()
+        self._restarts = 0
+        with contextlib.ExitStack() as undo:
+            files = task.files()
+            undo.callback((broker := task.topology.start(kind, name)).stop)
+            self.shop = shop = Shop(broker, task.cast, folder, files)
+            undo.callback(shop.close)
+            self.server = shop.server
+            self.cluster = broker if isinstance(broker, Cluster) else None
+            task.prepare(shop)
+            self._restart_services()
+            self._wait_for_services()
+            self._server_changes = ServerChanges(shop)
+            task.trigger(shop)
+            self._server_changes.restore()
+            self._parts = undo.pop_all()
+        shop.recent.clear()
+        in_background("customers", self._customers)
+        in_background("server changes", self._keep_server_changes)
+
+    @property
+    def stopped(self) -> bool:
+        return self._stopped.is_set()
+
+    @property
+    def services(self) -> list[str]:
+        return list(self.shop.services)
+
+    def logs(self, service: str | None = None, lines: int = 8) -> str:
+        """The last lines from one service, or from each and from the server."""
+        logs = {name: each.lines() for name, each in self.shop.services.items()}
+        logs["server"] = self.server.logs().splitlines()
+        names = [self._known(service, list(logs))] if service else logs
+        return "\n\n".join("\n".join([f"== {name}", *logs[name][-lines:]]) for name in names)
+
+    def restart(self, service: str) -> None:
+        """Run a service's file again, with your changes."""
+        with self._customers_held:
+            self._require_running()
+            self.shop.services[self._known(service, self.services)].start()
+            self._restarts += 1
+
+    def health(self) -> Health:
+        shop, now, rows = self.shop, time.monotonic(), {}
+        for kind, names in _WHO_DOES.items():
+            sent = [
+                each
+                for when, each in list(shop.recent.get(kind, ()))
+                if _SETTLING < now - when < _WINDOW
+            ]
+            for name in names if sent else ():
+                done = shop.services[name].done(kind)
+                count = sum(
+                    n
+                    for each, n in done.items()
+                    if each.isdigit() and int(sent[0]) <= int(each) <= int(sent[-1])
+                )
+                state = (
+                    f"{count} done, of {len(sent)}" if shop.services[name].running else "stopped"
+                )
+                rows[f"{name}: {kind}s"] = (state, state == f"{len(sent)} done, of {len(sent)}")
+        with contextlib.suppress(redis.RedisError):
+            rows |= self.task.gauges(shop)
+        return rows
+
+    def judge(self) -> Verdict:
+        with self._customers_held:
+            self._require_running()
+            try:
+                self._restart_services()
+                verdict = self.task.judge(self.shop)
+                if verdict.status == "passed":
+                    return replace(verdict, post_mortem=self.task.explanation())
+                return replace(verdict, advice=verdict.advice or self._about_shortcuts())
+            except redis.RedisError as error:
+                happened = f"The shop cannot use its broker: {error}"
+                return Verdict(
+                    self.task.name, "wrong", mistake="broker unusable", happened=happened
+                )
+            finally:
+                self.shop.recent.clear()
+
+    def stop(self) -> None:
+        self._save_server_changes()
+        self._stopped.set()
+        with self._customers_held:
+            self._parts.close()
+        self.changed.set()
+
+    def _restart_services(self) -> None:
+        self.shop.provision()
+        for service in self.shop.services.values():
+            service.start()
+
+    def _wait_for_services(self) -> None:
+        """Until each has subscribed or, if it cannot, has said something."""
+        deadline, wanted = time.monotonic() + START, {*SUBSCRIBERS, "dashboard"}
+        while wanted and time.monotonic() < deadline:
+            for node in self.shop.nodes:
+                with node.client() as client:
+                    wanted -= {each["user"] for each in client.client_list(_type="pubsub")}
+            wanted -= {name for name in wanted if self.shop.services[name].lines()}
+            time.sleep(0.05)
+
+    def _customers(self) -> None:
+        for tick in itertools.count():
+            with self._customers_held, contextlib.suppress(redis.RedisError, OSError, LabError):
+                if self.stopped:
+                    return
+                if self.server.running:
+                    if tick % 8 == 7 and "mailer" not in self.shop.admin.acl_users():
+                        self.shop.provision()
+                    self.task.traffic(self.shop, tick)
+                for service in self.shop.services.values():
+                    service.lines()  # keeps its log file short
+            if tick % 4 == 0:
+                self.changed.set()
+            self._stopped.wait(0.25)
+
+    def _keep_server_changes(self) -> None:
+        while not self._stopped.wait(0.5):
+            self._save_server_changes()
+
+    def _save_server_changes(self) -> None:
+        with contextlib.suppress(redis.RedisError):  # a server is down, and what was saved stands
+            if not self.stopped:
+                self._server_changes.save()
+
+    def _about_shortcuts(self) -> str:
+        killed = "cmdstat_client|kill" in self.shop.admin.info("commandstats")
+        if not (killed or self._restarts or self.server.logs().count("Ready to accept") > 1):
+            return ""
+        return (
+            "Killing clients and restarting clear a symptom only until its trigger comes "
+            "again, and the check replays the trigger."
+        )
+
+    def _require_running(self) -> None:
+        if self.stopped:
+            raise LabError(f'This incident has stopped. Start it again: lab.incident("{self.id}").')
+        if not all(node.running for node in self.shop.nodes):
+            raise LabError(
+                f'A server is down. Start the incident again: lab.incident("{self.id}").'
+            )
+
+    def _known(self, name: str, among: list[str]) -> str:
+        if name not in among:
+            raise LabError(f"There is no service {name!r}. They are: {', '.join(among)}.")
+        return name

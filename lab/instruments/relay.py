@@ -1,0 +1,218 @@
+"""A relay between client and server that places a fault at an exact command.
+
+Each client's connection gets a twin to the server, and two threads. One parses the client's bytes
+into commands and passes them on one at a time, calling any `before` action first. The other copies
+replies back unparsed, behind two gates: a stall shuts one, and an `after` action the other.
+
+Since replies are not parsed, the relay learns that a command has run by making a round trip of its
+own to the server, which handles what it has been sent in order. A transaction's `after` actions
+wait for its EXEC.
+"""
+
+import contextlib
+import socket
+import threading
+from collections.abc import Callable
+from typing import NoReturn
+
+from lab.errors import Crash, LabError
+from lab.instruments.link import Link, hang_up, receive
+from lab.resp.frames import FrameReader, encode
+from lab.servers.server import Address, Server
+from lab.waiting import PATIENCE, in_background
+
+Command = list[bytes]
+Action = Callable[[Command], object]
+
+_HANDSHAKE = (b"HELLO", b"AUTH", b"CLIENT")
+
+
+class Relay(Address):
+    """Connect to it as you would to the server. It passes on one command at a time."""
+
+    def __init__(self, server: Server) -> None:
+        self.server = server
+        self._listener = socket.create_server((self.host, 0))
+        super().__init__(self._listener.getsockname()[1], server.password)
+        self._lock = threading.Lock()
+        self._before, self._after = _Hooks(), _Hooks()
+        self._wires: list[_Wire] = []
+        self.attempts = 0  # to connect, the refused ones included
+        self._delay = 0.0
+        self._flowing = threading.Event()
+        self._flowing.set()
+        self._refusing = False
+        self._closed = False
+        self._acceptor = in_background("relay", self._accept)
+
+    def before(self, name: str | None, action: Action, *, once: bool = False) -> None:
+        """Call `action(command)` ahead of each command of this name, which waits for it.
+
+        None stands for every command but those of a client's handshake.
+        """
+        self._before.add(name, action, once)
+
+    def after(self, name: str | None, action: Action, *, once: bool = False) -> None:
+        """Call `action(command)` once the server has run the command, while its reply waits."""
+        self._after.add(name, action, once)
+
+    def delay(self, seconds: float) -> None:
+        """Hold every command for this long on its way to the server."""
+        self._delay = seconds
+
+    def stall(self) -> None:
+        """Stop reading from the server, as a frozen client does, until `resume`."""
+        self._flowing.clear()
+
+    def resume(self) -> None:
+        """End a stall, or a cut that was made `for_good`."""
+        self._refusing = False
+        self._flowing.set()
+
+    def cut(self, *, for_good: bool = False) -> None:
+        """Break every connection, and return once the server has run what it was already sent."""
+        with self._lock:
+            self._refusing = self._refusing or for_good
+            wires = list(self._wires)
+        for wire in wires:
+            wire.cut()
+
+    def go_silent(self) -> None:
+        """Discard all traffic on today's connections, and leave them open. New ones work."""
+        for wire in list(self._wires):
+            wire.silent = True
+
+    def swallow_reply(self, name: str) -> None:
+        """Let the next command of this name run, then break the link before its reply is back."""
+        self.after(name, lambda _: self.cut(), once=True)
+
+    def crash(self) -> NoReturn:
+        """Die as a worker does: its connections go first, so no `finally` can tidy up."""
+        self.cut(for_good=True)
+        raise Crash
+
+    def inject(self, *command: str) -> None:
+        """Send a command on every connection, so the client gets a reply it did not ask for."""
+        for wire in list(self._wires):
+            with contextlib.suppress(OSError):
+                wire.upstream.sendall(encode(*command))
+
+    def close(self) -> None:
+        if self._closed:
+            return
+        self._closed = True
+        self._retire("relay")
+        self.cut(for_good=True)
+        with contextlib.suppress(OSError):  # closing a listener does not wake accept() everywhere
+            socket.create_connection((self.host, self.port), PATIENCE).close()
+        self._acceptor.join(PATIENCE)
+
+    def __repr__(self) -> str:
+        return f"<a relay to {self.server!r}>"
+
+    def _accept(self) -> None:
+        with self._listener:
+            while not self._closed:
+                client, _ = self._listener.accept()
+                self.attempts += 1
+                with self._lock:
+                    if self._refusing or not self.server.running:
+                        client.close()
+                        continue
+                    try:
+                        wire = _Wire(client, self.server, self._flowing)
+                    except OSError:
+                        client.close()
+                        continue
+                    self._wires.append(wire)
+                in_background("relay commands", self._pass_commands, wire)
+
+    def _pass_commands(self, wire: "_Wire") -> None:
+        reader = FrameReader()
+        try:
+            with contextlib.suppress(OSError, LabError):
+                while True:
+                    for frame in reader.feed(receive(wire.client)):
+                        if not wire.silent:
+                            self._pass_on(wire, frame.value, frame.raw)
+        finally:
+            wire.cut()
+            with self._lock:
+                self._wires.remove(wire)
+            wire.client.close()
+            wire.upstream.close()
+
+    def _pass_on(self, wire: "_Wire", command: Command, raw: bytes) -> None:
+        name = command[0].upper()
+        if self._delay:
+            wire.broken.wait(self._delay)
+        for action in self._before.due(name):
+            action(command)
+        wire.owed += [(action, command) for action in self._after.due(name)]
+        wire.in_transaction = name == b"MULTI" or (
+            wire.in_transaction and name not in (b"EXEC", b"DISCARD")
+        )
+        if wire.in_transaction or not wire.owed:
+            wire.upstream.sendall(raw)
+            return
+        wire.released.clear()
+        wire.upstream.sendall(raw)
+        with Link(self.server) as link:  # logging in and this take two turns of the server's loop
+            link.call("PING")
+        while wire.owed:
+            action, earlier = wire.owed.pop(0)
+            action(earlier)
+        wire.released.set()
+
+
+class _Hooks:
+    def __init__(self) -> None:
+        self._hooks: list[tuple[bytes | None, Action, bool]] = []
+        self._lock = threading.Lock()
+
+    def add(self, name: str | None, action: Action, once: bool) -> None:
+        with self._lock:
+            self._hooks.append((name.upper().encode() if name else None, action, once))
+
+    def due(self, name: bytes) -> list[Action]:
+        names = (name,) if name in _HANDSHAKE else (name, None)
+        with self._lock:
+            due = [action for wanted, action, _ in self._hooks if wanted in names]
+            self._hooks = [hook for hook in self._hooks if not (hook[2] and hook[0] in names)]
+        return due
+
+
+class _Wire:
+    """A client's connection and its twin to the server."""
+
+    def __init__(self, client: socket.socket, server: Server, flowing: threading.Event) -> None:
+        self.client = client
+        self.upstream = socket.create_connection((server.host, server.port))
+        for end in (self.client, self.upstream):
+            end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.silent = self.in_transaction = False
+        self.broken = threading.Event()
+        self.owed: list[tuple[Action, Command]] = []
+        self.released = threading.Event()
+        self.released.set()
+        self._flowing = flowing
+        self._replies = in_background("relay replies", self._pass_replies)
+
+    def cut(self) -> None:
+        hang_up(self.client)
+        hang_up(self.upstream, socket.SHUT_WR)
+        self.broken.set()
+        self._replies.join(PATIENCE)  # it ends when the server has read to the end and hung up
+
+    def _pass_replies(self) -> None:
+        with contextlib.suppress(OSError):
+            while True:
+                data = receive(self.upstream)
+                for gate in (self.released, self._flowing):
+                    while not (self.broken.is_set() or gate.wait(0.02)):
+                        pass
+                if not self.silent:
+                    with contextlib.suppress(OSError):
+                        self.client.sendall(data)
+        if not self.silent:
+            hang_up(self.client)

@@ -1,0 +1,45 @@
+"""The shapes in which servers can be started. A task names one, and gets it running."""
+
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from lab.servers.cluster import Cluster
+from lab.servers.config import Options
+from lab.servers.server import Server
+
+
+class Broker(Protocol):
+    """A topology while it runs. The first of its `nodes` is the one to talk to by default."""
+
+    @property
+    def nodes(self) -> list[Any]: ...
+    def client(self, **options: Any) -> Any: ...
+    def async_client(self, **options: Any) -> Any: ...
+    def stop(self) -> None: ...
+
+
+class Topology(Protocol):
+    @property
+    def config(self) -> Options: ...
+    def start(self, kind: type[Server] = Server, name: str = "") -> Broker:
+        """Start its servers as processes, each an instance of `kind`. A lone one gets `name`."""
+
+
+@dataclass(frozen=True)
+class Single:
+    config: Options = field(default_factory=dict)
+
+    def start(self, kind: type[Server] = Server, name: str = "") -> Server:
+        return kind(backend="process", options=self.config, name=name)
+
+
+@dataclass(frozen=True)
+class Clustered:
+    """`replicas` is the number for each primary."""
+
+    primaries: int = 3
+    replicas: int = 0
+    config: Options = field(default_factory=dict)
+
+    def start(self, kind: type[Server] = Server, name: str = "") -> Cluster:
+        return Cluster(self.primaries, self.replicas, None, self.config, kind)

@@ -1,0 +1,28 @@
+"""`pubsub-lab test`: hands this process over to pytest."""
+
+import os
+import sys
+from typing import NoReturn
+
+from lab import settings
+from lab.course import catalog
+from lab.errors import LabError
+from lab.servers import binaries
+
+
+def run_pytest(arguments: list[str]) -> NoReturn:
+    """With no path among the arguments, it tests the courses of LAB_COURSES, or else this clone."""
+    _, *further = catalog.courses()
+    if settings.INSTALLED and not further:
+        raise LabError(
+            "Name your course's folder in LAB_COURSES. The course's own tests need a clone, and "
+            "other notebooks are tested by `pytest --lab-notebooks`."
+        )
+    for package in binaries.SERVERS:
+        binaries.fetch(package)
+    options = ["--lab-notebooks", "--numprocesses=2"]
+    if not further:
+        os.chdir(settings.MATERIAL)
+    elif not any(os.path.exists(argument.partition("::")[0]) for argument in arguments):
+        options += [str(path) for course in further for path in course.folders.tested]
+    os.execv(sys.executable, [sys.executable, "-m", "pytest", *options, *arguments])

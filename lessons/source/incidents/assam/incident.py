@@ -1,0 +1,51 @@
+from lab.incidents import ARRIVAL, SUBSCRIBERS, Incident, PostMortem, Shop, fail
+
+
+class SharedChannels(Incident):
+    title = "Parcels that nobody ordered"
+    brief = (
+        "The warehouse is packing orders, and the mailer confirming them, that no customer placed."
+    )
+    hints = (
+        "Compare the ids in the warehouse's log with those in the checkout's. Who else is publishing?",
+        "Read the `db` and `user` of each client in `CLIENT LIST`. What does a database number separate?",
+        "Both environments run `checkout.py`. Put `ENV` into the channel's name, in all three files.",
+    )
+    post_mortem = PostMortem(
+        cause=("Staging shared the server, on another database number, and used the same channel."),
+        evidence=(
+            "`CLIENT LIST` showed a second checkout, on another `db`. Channels ignore that number."
+        ),
+        repair=(
+            "Put the environment in every name. Better still, give staging a server of its own."
+        ),
+        alert=("More orders handled than taken."),
+    )
+
+    def services(self) -> dict[str, str]:
+        return {"checkout": "checkout.py", **dict.fromkeys(SUBSCRIBERS, "subscriber.py")}
+
+    def prepare(self, shop: Shop) -> None:
+        shop.add_service("staging", "checkout", "staging", shop.server, db=self.cast.pick(1, 5, 9))
+
+    def traffic(self, shop: Shop, tick: int) -> None:
+        super().traffic(shop, tick)
+        if tick % 2:
+            self._test_order(shop)
+
+    def strangers(self, shop: Shop) -> list[str]:
+        if shop.reaches(lambda: self._test_order(shop), "order", ["staging"], ARRIVAL):
+            fail("staging broken", "Staging can no longer take its own test orders.")
+        return [
+            *shop.services["staging"].done("order").keys() & self._fresh,
+            *super().strangers(shop),
+        ]
+
+    def trigger(self, shop: Shop) -> None:
+        self._fresh: set[str] = set()
+
+    def _test_order(self, shop: Shop) -> str:
+        shop.services["staging"].send(order := shop.new_id())
+        if len(self._fresh) < 100:
+            self._fresh.add(order)
+        return order

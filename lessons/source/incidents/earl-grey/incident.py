@@ -1,0 +1,40 @@
+from lab.incidents import Incident, PostMortem, Shop, expect_once, requirement
+from lab.servers import Clustered
+
+
+class OneNodesEvents(Incident):
+    title = "Stock that never comes back"
+    brief = "Tins from abandoned baskets should go back on the shelf. Since the move, only some do."
+    hints = (
+        "Which baskets are restocked, and which not? Try `CLUSTER KEYSLOT` on a few of each.",
+        "Run `PUBSUB CHANNELS` on each node of `incident.cluster`.",
+        "In `warehouse.py`, subscribe on each of `redis.RedisCluster.from_url(...).get_primaries()`.",
+    )
+    post_mortem = PostMortem(
+        cause=(
+            "The warehouse listened for key events on one node, and they never leave their own."
+        ),
+        evidence=("A third of the baskets came back, all from one node's slots."),
+        repair=("Subscribe on every primary, again after a failover, and scan now and then."),
+        alert=("Baskets restocked against `expired_keys`, summed over the nodes."),
+    )
+    topology = Clustered(config={"notify-keyspace-events": "Ex"})
+
+    def services(self) -> dict[str, str]:
+        return {"warehouse": "warehouse.py"}
+
+    def traffic(self, shop: Shop, tick: int) -> None:
+        super().traffic(shop, tick)
+        self._abandon(shop)
+
+    @requirement("every basket is restocked")
+    def every_basket_is_restocked(self, shop: Shop) -> None:
+        for _ in range(6):  # gives a listener on each node the time to subscribe
+            shop.reaches(lambda: self._abandon(shop), "basket", ["warehouse"], 0.5)
+        baskets = [self._abandon(shop) for _ in range(24)]
+        expect_once(shop, baskets, "basket", ["warehouse"], lambda: self._abandon(shop))
+
+    def _abandon(self, shop: Shop) -> str:
+        key = f"basket:{(basket := shop.new_id('basket'))}"
+        shop.broker.owner(key).call("SET", key, "tea", "PX", 1)
+        return basket

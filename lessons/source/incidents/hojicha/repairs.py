@@ -1,0 +1,10 @@
+from lab.testing import FalseRepair, SoundRepair, restore, send
+
+LIMIT = send('CONFIG SET client-output-buffer-limit "pubsub 32mb 8mb 60"')
+
+REPAIRS = [
+    SoundRepair(LIMIT, restore("dashboard")),
+    FalseRepair("limits stay", send("CONFIG SET maxmemory 1gb"), says="only postpones"),
+    FalseRepair("the cache survives a stall", restore("dashboard"), says="cached prices are left"),
+    FalseRepair("the dashboard keeps up", LIMIT, says="after 30 photos"),
+]

@@ -1,0 +1,14 @@
+from lab.testing import FalseRepair, SoundRepair, edit, restart, restore
+
+READ = r"            message = pubsub\.get_\w+\(timeout=0\.5\)\n"
+FOLLOW = r"""\g<0>            if message and message["type"] == "sunsubscribe":
+                return client.nodes_manager.initialize()
+"""
+
+REPAIRS = [
+    SoundRepair(edit("mailer warehouse", READ, FOLLOW)),
+    FalseRepair("orders flow after the trigger", restart, says="replays the trigger"),
+    FalseRepair(
+        "the channel stays sharded", restore("checkout mailer warehouse"), says="every node"
+    ),
+]
