@@ -3,11 +3,12 @@
 import contextlib
 import copy
 import inspect
+import random
 import reprlib
 import threading
 import time
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, NoReturn, Protocol, TypeVar
 
@@ -35,6 +36,7 @@ class _Closes(Protocol):
     def close(self) -> object: ...
 
 
+T = TypeVar("T")
 Closable = TypeVar("Closable", bound=_Closes)
 
 _brief = reprlib.Repr()
@@ -62,14 +64,43 @@ class Trial:
         self._breakers: list[Callable[[], object]] = []
         self._timeline: Timeline | None = None
         self._handed_out: list[Any] = []
-        self._situation = ""
-        self._advice = ""
+        self._panes: list[Recorder] = []
+        self.random = random.Random(0)  # varied data, and the same verdict each time
+        self._shared: dict[object, Any] = {}
+        self.given("")
         self._objection = futures.Future[tuple[str, str, str, str]]()
         self._runner = Runner()
 
-    def given(self, situation: str, advice: str = "") -> None:
-        """Name the situation being tried, and what to think about if it crashes or hangs."""
-        self._situation, self._advice = situation, advice
+    def given(
+        self,
+        situation: str,
+        advice: str = "",
+        *,
+        raises: Mapping[Excused, str] | None = None,
+        hangs: str = "",
+    ) -> None:
+        """Name the situation being tried, with advice for each known exception and for a hang."""
+        self._situation, self._raises, self._hangs = situation, raises or {}, hangs or advice
+        self._advice = advice
+
+    def shared(self, make: Callable[["Trial"], T]) -> T:
+        """`make(trial)` the first time, and that same thing in each later scenario."""
+        if make not in self._shared:
+            self._shared[make] = make(self)
+        made: T = self._shared[make]
+        return made
+
+    def subscriptions(self) -> int:
+        """How many the server holds, of every kind, apart from those of the check's own panes."""
+        clients = self.admin.client_list()
+        held = sum(int(client[kind]) for client in clients for kind in ("sub", "psub", "ssub"))
+        return held - sum(len(pane.subscriptions) for pane in self._panes if not pane.closed)
+
+    def expect_no_subscription(self) -> None:
+        if not eventually(lambda: not self.subscriptions(), LIMIT):
+            advice = "Close the `PubSub` however you leave: `with client.pubsub() as pubsub:`."
+            happened = f"The server still holds {self.subscriptions()}."
+            self.wrong("subscription left", "No subscription afterwards.", happened, advice)
 
     def relay(self) -> Relay:
         self._breakers.append((relay := Relay(self.server)).close)
@@ -109,7 +140,8 @@ class Trial:
         self._cleanup.callback(action)
 
     def watch(self, channels: Names = (), patterns: Names = ()) -> Recorder:
-        return self.own(Recorder(self.server, subscriptions(channels, patterns)))
+        self._panes.append(pane := Recorder(self.server, subscriptions(channels, patterns)))
+        return self.own(pane)
 
     def prepare(self, method: Callable[..., Any], *args: Any) -> Any:
         """Call a method of something handed out, awaiting it if the answer is async."""
@@ -161,7 +193,7 @@ class Trial:
         for error in self._runner.thread_errors:
             self._crash(error, "A thread or task of your code raised an exception")
         if not call.done():
-            advice = self._advice or "Look for a loop that cannot end, or a read with no timeout."
+            advice = self._hangs or "Look for a loop that cannot end, or a read with no timeout."
             happened = f"It was still running after {limit:g} s."
             self._fail("timed out", mistake="timed out", happened=happened, advice=advice)
         return call.result()
@@ -183,7 +215,7 @@ class Trial:
         return met
 
     def stop(self, call: futures.Future[Any], event: threading.Event) -> None:
-        self.given("`stop` is set.", "Look at `stop.is_set()` at least once a second.")
+        self.given("`stop` is set.", hangs="Look at `stop.is_set()` at least once a second.")
         event.set()
         self.finish(call, 2 * LIMIT)
 
@@ -218,7 +250,10 @@ class Trial:
             "crashed",
             mistake=type(error).__name__,
             happened=f"{headline}.",
-            advice=self._advice,
+            advice=next(
+                (text for kind, text in self._raises.items() if isinstance(error, kind)),
+                self._advice,
+            ),
             traceback="".join(report.format()).rstrip(),
         )
 

@@ -17,14 +17,25 @@ from typing import NoReturn
 
 from lab.errors import Crash, LabError
 from lab.instruments.link import Link, hang_up, receive
-from lab.resp.frames import FrameReader, encode
+from lab.resp.frames import FrameReader, as_bytes, encode
 from lab.servers.server import Address, Server
 from lab.waiting import PATIENCE, in_background
 
 Command = list[bytes]
 Action = Callable[[Command], object]
 
+Which = str | tuple[str, ...] | Callable[[Command], object] | None
+
+SUBSCRIBES = ("SUBSCRIBE", "PSUBSCRIBE", "SSUBSCRIBE")
 _HANDSHAKE = (b"HELLO", b"AUTH", b"CLIENT")
+
+
+def naming(name: str | bytes) -> Callable[[Command], bool]:
+    """Picks any command with this key or channel among its arguments, or in its script."""
+    wanted = as_bytes(name)
+    return lambda command: (
+        wanted in command[1:] or (command[0].upper().startswith(b"EVAL") and wanted in command[1])
+    )
 
 
 class Relay(Address):
@@ -45,14 +56,15 @@ class Relay(Address):
         self._closed = False
         self._acceptor = in_background("relay", self._accept)
 
-    def before(self, name: str | None, action: Action, *, once: bool = False) -> None:
+    def before(self, name: Which, action: Action, *, once: bool = False) -> None:
         """Call `action(command)` ahead of each command of this name, which waits for it.
 
-        None stands for every command but those of a client's handshake.
+        `name` may also be several names, or a test of the command. None stands for every command
+        but those of a client's handshake.
         """
         self._before.add(name, action, once)
 
-    def after(self, name: str | None, action: Action, *, once: bool = False) -> None:
+    def after(self, name: Which, action: Action, *, once: bool = False) -> None:
         """Call `action(command)` once the server has run the command, while its reply waits."""
         self._after.add(name, action, once)
 
@@ -82,7 +94,7 @@ class Relay(Address):
         for wire in list(self._wires):
             wire.silent = True
 
-    def swallow_reply(self, name: str) -> None:
+    def swallow_reply(self, name: Which) -> None:
         """Let the next command of this name run, then break the link before its reply is back."""
         self.after(name, lambda _: self.cut(), once=True)
 
@@ -146,9 +158,9 @@ class Relay(Address):
         name = command[0].upper()
         if self._delay:
             wire.broken.wait(self._delay)
-        for action in self._before.due(name):
+        for action in self._before.due(command):
             action(command)
-        wire.owed += [(action, command) for action in self._after.due(name)]
+        wire.owed += [(action, command) for action in self._after.due(command)]
         wire.in_transaction = name == b"MULTI" or (
             wire.in_transaction and name not in (b"EXEC", b"DISCARD")
         )
@@ -167,19 +179,27 @@ class Relay(Address):
 
 class _Hooks:
     def __init__(self) -> None:
-        self._hooks: list[tuple[bytes | None, Action, bool]] = []
+        self._hooks: list[tuple[Which, Action, bool]] = []
         self._lock = threading.Lock()
 
-    def add(self, name: str | None, action: Action, once: bool) -> None:
+    def add(self, name: Which, action: Action, once: bool) -> None:
         with self._lock:
-            self._hooks.append((name.upper().encode() if name else None, action, once))
+            self._hooks.append((name, action, once))
 
-    def due(self, name: bytes) -> list[Action]:
-        names = (name,) if name in _HANDSHAKE else (name, None)
+    def due(self, command: Command) -> list[Action]:
         with self._lock:
-            due = [action for wanted, action, _ in self._hooks if wanted in names]
-            self._hooks = [hook for hook in self._hooks if not (hook[2] and hook[0] in names)]
-        return due
+            due = [hook for hook in self._hooks if _picks(hook[0], command)]
+            self._hooks = [hook for hook in self._hooks if not (hook[2] and hook in due)]
+        return [action for _, action, _ in due]
+
+
+def _picks(which: Which, command: Command) -> bool:
+    if callable(which):
+        return bool(which(command))
+    if not which:
+        return command[0].upper() not in _HANDSHAKE
+    names = (which,) if isinstance(which, str) else which
+    return any(command[0].upper() == name.upper().encode() for name in names)
 
 
 class _Wire:

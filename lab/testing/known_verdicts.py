@@ -93,12 +93,16 @@ def _exercise_cases(lesson: Lesson) -> Cases:
             yield f"{name}: answer {number} {what}", functools.partial(attempt, "solution", answer)
 
 
-def _try_answer(lesson: Lesson, exercise: Exercise, tag: str, answer: Answer) -> None:
+def grade(lesson: Lesson, exercise: Exercise, answer: Answer, tag: str = "solution") -> Verdict:
     """The lesson's earlier exercises are defined first, since this one may build on them."""
     names = [each.name for each in lesson.exercises]
     cells = [lesson.part_of(name, tag) for name in names[: names.index(exercise.name) + 1]]
     *earlier, own = (cell.text if cell else "" for cell in cells)
-    verdict = exercise.grade(define("\n".join([*earlier, answer.code(own)]), exercise.name))
+    return exercise.grade(define("\n".join([*earlier, answer.code(own)]), exercise.name))
+
+
+def _try_answer(lesson: Lesson, exercise: Exercise, tag: str, answer: Answer) -> None:
+    verdict = grade(lesson, exercise, answer, tag)
     if isinstance(answer, Wrong):
         _expect_failure(verdict, answer.fails, answer.says)
         if answer.mistake and answer.mistake != verdict.mistake:
