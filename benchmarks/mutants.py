@@ -34,7 +34,7 @@ _SWAPS = dict(_NEIGHBOURS) | {other: one for one, other in _NEIGHBOURS}
 def mutants(code: str) -> dict[str, str]:
     """Each mutant's code, under a description of how it differs."""
     module, plain = cst.parse_module(code), ast.unparse(ast.parse(code))
-    found = {}
+    found: dict[str, str] = {}
     for node in _nodes(module):
         for changed in _changes(node):
             try:
