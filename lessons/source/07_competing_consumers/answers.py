@@ -12,53 +12,76 @@ ANSWERS = {
                         await db.execute(query, [worker, job_id])
                         return body
         """),
+        Wrong("returns the body of a free job", says="not the row", change={"row[0] if": "row if"}),
         Wrong(
-            "claims a job once",
-            mistake="claimed twice",
-            says="when you looked",
+            "records the claim, on that job alone",
+            mistake="time not set",
+            change={", claimed_at = now()": ""},
+        ),
+        Wrong(
+            "records the claim, on that job alone",
+            change={"id = %s AND": "%s::uuid IS NOT NULL AND"},
+        ),
+        Wrong(
+            "leaves a job that has an owner",
             change={
-                " AND owner IS NULL": "",
-                "    row =": '    if db.execute("SELECT owner FROM jobs WHERE id = %s", [job_id]).fetchone()[0]:\n'
-                "        return None\n    row =",
+                "id = %s AND owner IS NULL": "id IN (SELECT id FROM jobs WHERE id = %s FOR UPDATE SKIP LOCKED)"
             },
         ),
         Wrong(
-            "claims a job once",
-            mistake="not recorded",
-            says="`claimed_at`",
-            change={", claimed_at = now()": ""},
+            "has one winner in a race",
+            says="when you looked",
+            change={"AND owner IS NULL": "AND id IN (SELECT id FROM jobs WHERE owner IS NULL)"},
+        ),
+        Wrong(  # the lock is gone by the time of the write
+            "has one winner in a race",
+            says="just before you write",
+            change={
+                " AND owner IS NULL": "",
+                "    row =": '    if db.execute("SELECT owner FROM jobs WHERE id = %s FOR UPDATE", [job_id]).fetchone()[0]:\n'
+                "        return None\n    row =",
+            },
         ),
     ],
     "submit": [
         Right("""
             import json, redis
-            def submit(db, client, bodies):
-                query = "INSERT INTO jobs (body) SELECT jsonb_array_elements(%s) RETURNING id::text"
+            async def submit(db, client, bodies):
+                query = "INSERT INTO jobs SELECT gen_random_uuid(), jsonb_array_elements(%s) RETURNING id"
                 pipe = client.pipeline()
-                for (job,) in db.execute(query, [json.dumps(bodies)]):
-                    pipe.publish("jobs", job)
+                async for (job,) in await db.execute(query, [json.dumps(bodies)]):
+                    pipe.publish("jobs", job.hex)
                 try:
-                    pipe.execute()
-                except redis.ConnectionError:
+                    await pipe.execute()
+                except redis.RedisError:
                     pass
         """),
+        Wrong("stores a job for each body", change={"in bodies": "in bodies[:2]"}),
         Wrong(
-            "commits, then announces",
-            mistake="announced too soon",
+            "publishes each id on `jobs`", says="UUID(", change={".fetchone()[0]": ".fetchone()"}
+        ),
+        Wrong(
+            "commits before it publishes",
             says="until the commit",
             change={"    with contextlib.suppress(redis.RedisError):\n": ""},
         ),
         Wrong(
-            "commits, then announces",
-            mistake="ConnectionError",
-            says="submit them again",
-            change={"suppress(redis.RedisError)": "suppress()"},
-        ),
-        Wrong(
-            "commits, then announces",
-            mistake="half a batch",
+            "stores all or none",
             says="open a transaction",
             change={"with db.transaction():": "if True:"},
+        ),
+        Wrong(
+            "lets a failed insert's exception out",
+            says="returned as usual",
+            change={
+                "    with db.transaction():": "    ids = []\n    with contextlib.suppress(Exception), db.transaction():"
+            },
+        ),
+        Wrong(
+            "returns as usual if the broker is down",
+            mistake="TimeoutError",
+            says="submit the jobs again",
+            change={"redis.RedisError": "redis.ConnectionError"},
         ),
     ],
     "take_over": [
@@ -67,37 +90,38 @@ ANSWERS = {
             def take_over(db, worker, lease):
                 with db.transaction():
                     row = db.execute(
-                        "SELECT id, body, progress FROM jobs WHERE done IS false AND "
-                        "coalesce(now() - claimed_at > %s, true) "
+                        "SELECT id::text, body, progress FROM jobs WHERE done IS false AND "
+                        "(now() - claimed_at > %s OR owner IS NULL) "
                         "ORDER BY 1 LIMIT 1 FOR UPDATE SKIP LOCKED",
                         [datetime.timedelta(seconds=lease)],
                     ).fetchone()
                     query = "UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s"
-                    return row and db.execute(query, [worker, row[0]]) and row
+                    return row and db.execute(query, [worker, row[0]]) and list(row)
         """),
+        Wrong("returns `(id, body, progress)`, or `None`", change={"fetchone()": "fetchall()"}),
         Wrong(
-            "takes the oldest free job",
-            mistake="timed out",
-            says="SKIP LOCKED",
-            change={" FOR UPDATE SKIP LOCKED": ""},
+            "takes a job with no owner, or whose lease has run out",
+            change={"[worker, lease]": "[worker, 60]"},
         ),
+        Wrong("leaves a job whose lease still runs", change={"now() - make": "now() + make"}),
+        Wrong("leaves a job that is done", change={"NOT done AND (": "(NOT done AND "}),
         Wrong(
-            "takes the oldest free job",
-            mistake="wrong job",
-            says="Return one row",
-            change={"fetchone()": "fetchall()"},
-        ),
-        Wrong(
-            "takes the oldest free job",
-            mistake="redid a job",
-            says="`done` already",
-            change={"NOT done AND ": ""},
-        ),
-        Wrong(
-            "takes the oldest free job",
-            mistake="lease not renewed",
-            says="next sweeper",
+            "records the claim, on that job alone",
+            says="Sweepers go by",
             change={", claimed_at = now()": ""},
+        ),
+        Wrong("takes the oldest by `id`", change={"ORDER BY id ": ""}),
+        Wrong("never waits for a rival", says="SKIP LOCKED", change={" SKIP LOCKED": ""}),
+        Wrong(
+            "never shares a job with a rival",
+            mistake="claimed twice",
+            change={
+                "UPDATE jobs SET owner = %s, claimed_at = now()": "SELECT id, body, progress FROM jobs",
+                "RETURNING id, body, progress": "",
+                "return db.execute(query, [worker, lease]).fetchone()": "job = db.execute(query, [lease]).fetchone()\n"
+                '    write = "UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s"\n'
+                "    return job and db.execute(write, [worker, job[0]]) and job",
+            },
         ),
     ],
 }
