@@ -7,32 +7,23 @@ ANSWERS = {
                 ((name, flags),) = (await client.config_get("notify-keyspace-*")).items()
                 await client.config_set(name, "".join({"x", "E", *flags}))
         """),
+        Wrong("turns on expiry events", says="kind of channel", change={'"Ex"': '"Kx"'}),
         Wrong(
-            "adds the fewest flags",
-            mistake="flags lost",
-            says="Another service",
-            change={'flags + "Ex"': '"Ex"'},
+            "turns on expiry events",
+            change={'flags + "Ex"': 'flags if "x" in flags else flags + "Ex"'},
         ),
         Wrong(
-            "adds the fewest flags",
-            mistake="too many flags",
-            says="extra class",
-            change={'"Ex"': '"KEA"'},
+            "keeps the flags that were set", says="another team", change={'flags + "Ex"': '"Ex"'}
         ),
-        Wrong(
-            "adds the fewest flags",
-            mistake="flags missing",
-            says="kind of channel",
-            change={'"Ex"': '"x"'},
-        ),
+        Wrong("adds the fewest flags", says="extra flag", change={'"Ex"': '"EA"'}),
     ],
     "watch_sessions": [
         Right("""
             def watch_sessions(client, db, on_expired, stop):
                 def on_event(message):
-                    key = message["channel"].decode("latin-1").split(":", 1)[1]
-                    if message["data"] == b"expired" and client.get(key) is None:
-                        on_expired(key[len("session:") :])
+                    key = message["channel"].split(b":", 1)[1]
+                    if message["data"] == b"expired" and client.ttl(key) == -2:
+                        on_expired(key[len("session:") :].decode(errors="ignore"))
                 pubsub = client.pubsub()
                 pubsub.psubscribe(**{f"__keyspace@{db}__:session:*": on_event})
                 thread = pubsub.run_in_thread(sleep_time=0.05)
@@ -40,52 +31,61 @@ ANSWERS = {
                 thread.stop()
         """),
         Wrong(
-            "reports real expiries",
-            mistake="believed the event",
+            "reports each expired session's id, as a `str`",
+            says="'a'",
+            change={"removeprefix": "lstrip"},
+        ),
+        Wrong(
+            "ignores all other keys", change={'key.startswith(b"session:")': 'b"session:" in key'}
+        ),
+        Wrong(
+            "reports nothing but expiries",
+            change={':expired")': ':expired", f"__keyevent@{db}__:del")'},
+        ),
+        Wrong(
+            "keeps to database `db`", change={"pubsub.subscribe": "pubsub.psubscribe", "{db}": "*"}
+        ),
+        Wrong(
+            "skips a session that exists",
             says="still exists",
-            change={" and not client.exists(key)": ""},
+            change={"not client.exists(key)": "client.ttl(key) < 0"},
         ),
         Wrong(
-            "reports real expiries",
-            mistake="UnicodeDecodeError",
-            says="even after",
-            change={'errors="replace"': ""},
+            "survives a key that is not UTF-8", says="even after", change={'errors="replace"': ""}
         ),
         Wrong(
-            "reports real expiries",
-            mistake="wrong database",
-            says="database 0",
-            change={"pubsub.subscribe": "pubsub.psubscribe", "{db}": "*"},
+            "runs until `stop` is set",
+            mistake="ended early",
+            change={
+                "ignore_subscribe_messages=True": "",
+                "timeout=0.1)": "timeout=1)\n            if not message:\n                break",
+                "if message else": 'if message["type"] == "message" else',
+            },
         ),
     ],
     "subscribe_everywhere": [
         Right("""
             def subscribe_everywhere(cluster, channel):
                 found = []
-                for node in cluster.get_nodes():
-                    if node.server_type == "primary":
-                        found.append(node.redis_connection.pubsub(ignore_subscribe_messages=True))
-                        found[-1].subscribe(channel)
+                for name, facts in cluster.cluster_nodes().items():
+                    if "master" in facts["flags"]:
+                        direct = cluster.get_node(node_name=name).redis_connection
+                        found.append(direct.pubsub(ignore_subscribe_messages=True))
+                        found[-1].psubscribe(channel)
                         found[-1].get_message(timeout=5)
-                return found
+                return tuple(found)
         """),
+        Wrong("returns a list of `PubSub` objects", change={"return pubsubs": "return pubsub"}),
         Wrong(
-            "hears every event once",
-            mistake="node missed",
-            says="every primary",
-            change={"get_primaries()": "get_primaries()[:1]"},
+            "subscribes each to `channel`",
+            change={"subscribe(channel)": 'subscribe("__keyevent@0__:set")'},
         ),
         Wrong(
-            "hears every event once",
-            mistake="not confirmed",
-            says="before you return",
-            change={"pubsub.get_message(timeout=5)": "pass"},
+            "hears every event", says="every primary", change={"get_primaries()": "get_replicas()"}
         ),
         Wrong(
-            "hears every event once",
-            mistake="heard twice",
-            says="replicas out",
-            change={"get_primaries()": "get_nodes()"},
+            "hears no event twice", says="replicas out", change={"get_primaries()": "get_nodes()"}
         ),
+        Wrong("reads each confirmation", says="Wait for it", change={"timeout=5": ""}),
     ],
 }
