@@ -1,253 +1,411 @@
 """Lesson 11: local caches that stay fresh."""
 
-import contextlib
-import threading
-from collections import Counter
+import time
+from collections.abc import Iterable
+from concurrent import futures
 from functools import partial
 from typing import Any
 
+import redis
+
 from lab.grading import LIMIT, Exercise, Trial, brief
-from lab.waiting import PATIENCE
+from lab.waiting import eventually
+
+from .shop import Pause, Shop
 
 change_price = Exercise("change_price")
 
+_CHANGES = ("tea", 480), ("Rosé & mint", 0), ("tea", 480)
+_FAILURES = EOFError, ValueError, TimeoutError, redis.ConnectionError, Exception
 
-@change_price.requirement("saves, then invalidates")
-def _(trial: Trial) -> str:
-    relay, pane, timeline = trial.relay(), trial.watch("invalidate"), trial.timeline("an app")
-    database, reloaded = {"tea": 450}, list[int]()
-    relay.after("PUBLISH", lambda _: reloaded.append(database["tea"]))
 
-    def save(product: str, cents: int) -> None:
-        database[product] = cents
-        if cents == 520:
-            raise EOFError("the database hung up before it confirmed")
+class _Change:
+    """One call of the answer, with a `save` that takes a moment, and may raise once it is done."""
 
-    client = trial.client(relay)
-    for cents, fault, think in (
-        (480, "instant reload", "An app that reloads before the save keeps the old price."),
-        (520, "save not confirmed", "It was saved, although `save` raised. Publish in `finally`."),
-    ):
-        timeline.fault(fault)
-        timeline.sent.append(cents)
-        trial.given(f"`change_price(client, save, 'tea', {cents})`")
-        call = trial.start(client, save, "tea", cents)
-        trial.finish(call, may_raise=EOFError)
-        pane.catch_up()
-        if any(message.data != b"tea" for message in pane.messages) or not pane.received:
-            happened = f"`invalidate` carried {brief([message.data for message in pane.messages])}."
-            trial.wrong("wrong message", "b'tea'.", happened, "Publish the product's name alone.")
-        if reloaded[-1] != cents:
-            timeline.stale["an app"].append(cents)
-            trial.wrong("left stale", f"Apps show {cents}.", f"They show {reloaded[-1]}.", think)
-        timeline.rows["an app"].append(cents)
-    if not call.exception():
-        trial.wrong(
-            "error hidden", "The caller gets the error.", "You swallowed it.", "Let it out."
+    def __init__(self, trial: Trial, product: str, cents: int, error: Exception | None = None):
+        self.trial, self.pane = trial, trial.watch("invalidate")
+        self.saves: list[tuple[str, int]] = []
+        self._too_soon = 0
+
+        def save(product: str, cents: int) -> None:
+            time.sleep(0.01)
+            self.pane.catch_up()
+            self._too_soon = self.pane.received
+            self.saves.append((product, cents))
+            if error and len(self.saves) == 1:
+                raise error
+
+        trial.given(
+            f"`change_price(client, save, {product!r}, {cents})`"
+            + (f", and `save` raises `{type(error).__name__}` after it has saved." if error else "")
         )
+        self.call = trial.start(trial.client(), save, product, cents)
+        trial.finish(self.call, may_raise=Exception if error else ())
+        self.pane.catch_up()
+
+    def expect_fresh_apps(self, advice: str) -> None:
+        if self.pane.received == self._too_soon:
+            happened = "You published before it only." if self._too_soon else "You published none."
+            self.trial.wrong("left stale", "An invalidation after the save.", happened, advice)
+
+
+@change_price.requirement("saves the price")
+def _(trial: Trial) -> None:
+    for change in _CHANGES:
+        if set(saves := _Change(trial, *change).saves) != {change}:
+            trial.wrong("not saved", f"`save{change}`.", f"Its calls were {brief(saves)}.")
+
+
+@change_price.requirement("publishes the product's name on `invalidate`")
+def _(trial: Trial) -> None:
+    for product, cents in _CHANGES:
+        heard = [message.data for message in _Change(trial, product, cents).pane.messages]
+        if set(heard) != {product.encode()}:
+            trial.wrong("wrong message", f"{product.encode()!r}.", f"It carried {brief(heard)}.")
+
+
+@change_price.requirement("publishes after the save")
+def _(trial: Trial) -> None:
+    advice = "An app that reloads before the save keeps the old price."
+    _Change(trial, "mug", 900).expect_fresh_apps(advice)
+
+
+@change_price.requirement("publishes even if `save` raises")
+def _(trial: Trial) -> None:
+    for kind in _FAILURES:
+        change = _Change(trial, "pot", 520, kind("the database did not confirm"))
+        change.expect_fresh_apps("It was saved all the same. Publish in `finally`.")
+        if (heard := {message.data for message in change.pane.messages}) != {b"pot"}:
+            trial.wrong("wrong message", "b'pot'.", f"`invalidate` carried {brief(heard)}.")
+
+
+@change_price.requirement("lets `save`'s exception out")
+def _(trial: Trial) -> str:
+    for kind in _FAILURES:
+        error = kind("the database did not confirm")
+        if (raised := _Change(trial, "pot", 520, error).call.exception()) is not error:
+            happened = f"You raised {brief(raised)}." if raised else "You returned as usual."
+            trial.wrong("error hidden", "The caller gets that exception.", happened)
     return "Every app reloaded after the change, even when the save could not be confirmed."
 
 
 expiring_cache = Exercise("ExpiringCache")
 
 
-@expiring_cache.requirement("keeps a value for its ttl")
-def _(trial: Trial) -> str:
-    now, loads = [0.0], Counter[str]()
+class _Expiring:
+    """One cache, with a clock that the check sets. Unless told otherwise, no two loads agree."""
 
-    def load(key: str) -> Any:
-        loads[key] += 1
-        value = trial.admin.get(key)
-        now[0] += 8 * (key == "slow")
+    def __init__(self, trial: Trial, ttl: float, takes: float = 0, **values: object) -> None:
+        self.trial, self.ttl, self.takes, self.values = trial, ttl, takes, values
+        self.now, self.failing, self.loads = 0.0, False, list[tuple[str, float, object]]()
+        # Keys of its own, so that state which caches share is found only where it is looked for.
+        self.suffix = f"#{trial.random.randrange(10**4)}"
+        self.cache = trial.call(self._load, ttl, lambda: self.now)
+
+    def play(self, gets: Iterable[tuple[float, str]], advice: str = "") -> None:
+        """Call `get` at each moment, and hold it to the promise. `advice` is for a bad count."""
+        for self.now, name in gets:
+            key, moment, count = name + self.suffix, self.now, len(self.loads)
+            earlier = [load for load in self.loads if load[0] == key]
+            due = not earlier or moment - earlier[-1][1] >= self.ttl
+            self.trial.given(
+                f"`ttl` is {self.ttl}, and a load takes {self.takes} s. `get({key!r})` is called at "
+                f"{moment} s. " + (f"Its last load began at {earlier[-1][1]} s." if earlier else "")
+            )
+            result = self.trial.invoke(self.cache.get, key)
+            loaded = [load[0] for load in self.loads[count:]]
+            if loaded != [key] * due:
+                too_old = "kept too long" if earlier else "not loaded"
+                mistake = "needless load" if loaded else too_old
+                expected = "One load, of that key." if due else "No load."
+                self.trial.wrong(mistake, expected, f"You loaded {brief(loaded)}.", advice)
+            if result != (value := (self.loads if due else earlier)[-1][2]):
+                self.trial.wrong("wrong value", f"{value!r}.", f"You returned {brief(result)}.")
+
+    def fail_a_load(self, moment: float, name: str) -> None:
+        self.now, self.failing = moment, True
+        self.trial.given(
+            f"`ttl` is {self.ttl}. The value is too old at {moment} s, and `load` raises."
+        )
+        call = self.trial.start(name + self.suffix, of=self.cache.get)
+        if result := self.trial.finish(call, may_raise=Exception):
+            self.trial.wrong("kept too long", "No old value.", f"You returned {brief(result)}.")
+        self.failing = False
+
+    def _load(self, key: str) -> object:
+        if self.failing:
+            raise ConnectionError("the database is away")
+        value = self.values.get(str(key).partition("#")[0], self.trial.random.randrange(1, 10**6))
+        self.loads.append((key, self.now, value))
+        self.now += self.takes
         return value
 
-    trial.admin.mset({"tea": 0, "slow": 0})
-    cache, timeline = trial.call(load, 10, lambda: now[0]), trial.timeline("you")
-    for moment, key, expected, mistake, think in (
-        (0, "tea", 1, "not loaded", "Call `load` on a miss."),
-        (6, "tea", 1, "not cached", "Keep a value for `ttl` seconds."),
-        (10, "tea", 2, "kept too long", "It is `ttl` old, and a hit must not renew it."),
-        (12, "none", 1, "not loaded", "Call `load` on a miss."),
-        (13, "none", 1, "None not cached", "`None` is an answer too, and worth keeping."),
-        (20, "slow", 1, "not loaded", "Call `load` on a miss."),
-        (31, "slow", 2, "kept too long", "This load took 8 s. Count the age from when it began."),
-    ):
-        now[0] = moment
-        if expected == 2:
-            timeline.fault("invalidation lost")
-            trial.admin.set(key, moment)
-        timeline.sent.append(moment)
-        trial.given(f"`ttl` is 10. At {moment} s, `get({key!r})`.", think)
-        result, truth = trial.invoke(cache.get, key), trial.admin.get(key)
-        (timeline.rows if result == truth else timeline.stale)["you"].append(moment)
-        if loads[key] != expected or result != truth:
-            happened = f"You returned {brief(result)}, and your count of loads is {loads[key]}."
-            trial.wrong(mistake, f"{truth!r}, from load number {expected}.", happened, think)
+
+@expiring_cache.requirement("returns what `load` gives")
+def _(trial: Trial) -> None:
+    _Expiring(trial, 10).play([(0, "tea")])
+    _Expiring(trial, 60).play([(5000, "mug")])
+
+
+@expiring_cache.requirement("keeps a value for `ttl` seconds")
+def _(trial: Trial) -> None:
+    for ttl, start in (10, 0), (3600, 3595), (0.5, 100.75):
+        _Expiring(trial, ttl).play((start + age, "tea") for age in (0, 0, ttl / 2, ttl - 1 / 64))
+
+
+@expiring_cache.requirement("loads again once a value is `ttl` old")
+def _(trial: Trial) -> None:
+    for ttl, start in (10, 0), (3600, 3595), (0.5, 100.75), (0, 7):
+        _Expiring(trial, ttl).play((start + n * ttl, "tea") for n in (0, 1, 1.5, 7.25, 8.125))
+
+
+@expiring_cache.requirement("does not renew a value on a hit")
+def _(trial: Trial) -> None:
+    advice = "There was a hit in between, but a hit does not make a value any younger."
+    _Expiring(trial, 10).play([(0, "tea"), (6, "tea"), (10, "tea")], advice)
+
+
+@expiring_cache.requirement("keeps `None`, and other empty values")
+def _(trial: Trial) -> None:
+    for value in None, 0, "":
+        advice = f"`load` gave {value!r}, which is an answer like any other."
+        _Expiring(trial, 10, tea=value).play([(at, "tea") for at in (1, 2, 11, 12)], advice)
+
+
+@expiring_cache.requirement("times each key apart")
+def _(trial: Trial) -> None:
+    names, advice = ["tea", "Tea", "mug"], "Other keys were asked for in between."
+    _Expiring(trial, 10).play([(at, trial.random.choice(names)) for at in range(60)], advice)
+    _Expiring(trial, 10).play([(at, f"tin {n}") for at in (0, 1) for n in range(300)], advice)
+
+
+@expiring_cache.requirement("counts a slow load's age from its start")
+def _(trial: Trial) -> None:
+    advice = "The database may have been read at the very start. Count from when the load began."
+    _Expiring(trial, 10, takes=8).play([(at, "tea") for at in (20, 29, 30, 39, 40)], advice)
+    _Expiring(trial, 10, takes=25).play([(0, "tea"), (25, "tea")], advice)
+
+
+@expiring_cache.requirement("keeps its promise when a load fails")
+def _(trial: Trial) -> None:
+    (cache := _Expiring(trial, 10)).play([(0, "tea")])
+    cache.fail_a_load(12, "tea")
+    cache.play([(13, "tea")], "A load failed at 12 s, which did not make the old value younger.")
+
+
+@expiring_cache.requirement("shares nothing with another cache")
+def _(trial: Trial) -> str:
+    one, other = _Expiring(trial, 10), _Expiring(trial, 100)
+    other.suffix = one.suffix
+    for at in 0, 5, 50:
+        for cache in one, other:
+            cache.play([(at, "tea")], "Another cache has this key too. Keep your state on `self`.")
     return "No value outlived its ttl, and none was loaded without need."
 
 
 coherent_cache = Exercise("CoherentCache")
 
-
-@coherent_cache.requirement("stays fresh")
-def _(trial: Trial) -> str:
-    for hides_reconnects in (False, True):
-        shop = _Shop(trial, hides_reconnects)
-        shop.plain_change()
-        shop.change_during_load("invalidation overtakes a load", disconnect=False)
-        shop.change_while_away()
-        shop.change_during_load("disconnect during a load", disconnect=True)
-        trial.stop(shop.call, shop.stop)
-    return "It cached, and stayed fresh through disconnects and through races with its own loads."
+_CATCH: dict[Any, str] = {
+    redis.ConnectionError: "Catch it in an outer loop, round `subscribe` too."
+}
+_EMPTY = "Whatever was cached before the confirmation may have changed unheard. Empty it then."
+_OVERTAKEN = (
+    "The cache was cleared, and then your load stored the old price. Do not store that one."
+)
 
 
-class _Shop:
-    """A database of prices, and the answer's cache in front of it."""
+def _silent(trial: Trial) -> Shop:
+    return Shop(trial, retries=True)
 
-    def __init__(self, trial: Trial, hides_reconnects: bool) -> None:
-        self.trial, self.relay, self.timeline = trial, trial.relay(), trial.timeline("you")
-        self.prices, self.loads = Counter[str](), Counter[str]()
-        self.stop, self._loading, self._proceed, self._knocking, self._open = (
-            threading.Event() for _ in range(5)
-        )
-        self._open.set()
-        self.relay.before("SUBSCRIBE", self._hold)
+
+def _both_kinds(trial: Trial) -> Iterable[tuple[Shop, str]]:
+    for make, kind in (Shop, "raises"), (_silent, "reconnects in silence"):
+        shop = trial.shared(make)
+        shop.timeline = trial.timeline("you")
+        yield shop, f"The client {kind}."
+
+
+@coherent_cache.requirement("returns what `load` gives, and keeps it")
+def _(trial: Trial) -> None:
+    trial.given("`listen` runs in one thread, and `get` is called in others. Nothing changes.")
+    shop = trial.shared(Shop)
+    shop.prices.update(sample=0, withdrawn=None)
+    for _ in range(2):
+        for key in "tea", "mug", "sample", "withdrawn":
+            shop.expect_fresh(key, "wrong value")
+        shop.expect_cached("tea", "mug", "sample", "withdrawn")
+
+
+@coherent_cache.requirement("drops each key that is named")
+def _(trial: Trial) -> None:
+    shop = trial.shared(Shop)
+    trial.given(
+        "Prices change, and so does one that was never cached.",
+        raises={KeyError: "A key that is named need not be in your cache."},
+    )
+    shop.settle()
+    shop.expect_cached(*(keys := ("tea", "Rosé & mint ", "tea:green", "42")))
+    for key in "teapot", *keys:
+        shop.change(key)
+    shop.settle()
+    for key in keys:
+        shop.expect_fresh(key, "not invalidated")
+
+
+@coherent_cache.requirement("drops no other key")
+def _(trial: Trial) -> None:
+    shop, others = trial.shared(Shop), ("mug", "tea:green", "te", "Tea")
+    trial.given("`tea` is named, `mug` is published on another channel, and a moment passes.")
+    shop.expect_cached("tea", *others)
+    shop.change("tea")
+    trial.admin.publish("invalidate:staging", "mug")
+    futures.wait([shop.call], 0.25)
+    shop.settle()
+    for key in others:
+        if not shop.is_cached(key):
+            trial.wrong("flushed too much", f"{key!r} stays cached.", "You loaded it again.")
+
+
+@coherent_cache.requirement("shares nothing with another cache")
+def _(trial: Trial) -> None:
+    trial.given("Two caches, each with a database of its own, are asked for the same key.")
+    for shop in trial.shared(Shop), trial.shared(_silent):
+        shop.expect_cached("spoon")
+        shop.expect_fresh("spoon", "state shared", "Keep your state on `self`.")
+
+
+@coherent_cache.requirement("does not keep a load that an invalidation overtook")
+def _(trial: Trial) -> None:
+    (shop := trial.shared(Shop)).timeline = trial.timeline("you")
+    situation = "`load` has read the old price and not yet returned, when the price changes."
+    for key, more, order in (
+        ("kettle", "", 0),
+        ("caddy", " A second `get` begins, and ends last.", 1),
+        ("whisk", " A second `get` begins, and ends first.", -1),
+    ):
+        trial.given(situation + more)
+        pauses = [shop.get_slowly(key)]
+        shop.timeline.fault("an invalidation overtakes a load")
+        shop.change(key)
+        shop.catch_up()
+        pauses += [shop.get_slowly(key)] if order else []
+        shop.let_go(*pauses[:: order or 1])
+        shop.settle()
+        shop.expect_fresh(key, "stored an old load", _OVERTAKEN)
+
+
+class _Key(str):
+    """A key that stops its thread at one of its uses in a dict, as the scheduler might."""
+
+    pause, countdown = Pause(), 0
+
+    def __hash__(self) -> int:
+        self.countdown -= 1
+        if self.countdown == 0:
+            self.pause()
+        return super().__hash__()
+
+
+@coherent_cache.requirement("lets nothing in between a test and a store")
+def _(trial: Trial) -> None:
+    shop = trial.shared(Shop)
+    trial.given("A load has returned, and the price changes just as `get` is storing the old one.")
+    for use in 1, 2:
+        key = _Key(name := f"strainer {use}")
+        key.pause = pause = Pause()
+        shop.after_load[name] = partial(setattr, key, "countdown", use)
+        pause.reading = trial.start(key, of=shop.cache.get)
+        eventually(pause.is_reached, LIMIT)
+        key.countdown = 0
+        shop.change(name)
+        futures.wait([pause.reading], 0.2)  # for a listener that no lock keeps out
+        shop.let_go(pause)
+        shop.settle()
+        advice = "Take one lock for the test and the store together, and in the listener too."
+        shop.expect_fresh(name, "no lock", advice)
+
+
+@coherent_cache.requirement("pauses, and subscribes again, when the link breaks")
+def _(trial: Trial) -> None:
+    shop = trial.shared(Shop)
+    trial.given("The link breaks, and the server cannot be reached for a moment.", raises=_CATCH)
+    first = shop.relay.attempts
+    shop.relay.cut(for_good=True)
+    shop.until(lambda: shop.relay.attempts > first)
+    for _ in range(8):
+        before, since = shop.relay.attempts, time.monotonic()
+        futures.wait([shop.call], 0.04)
+        made, seconds = shop.relay.attempts - before, time.monotonic() - since
+        if made > 4 + 100 * seconds:
+            happened = f"You made {made} in {seconds:.2f} s."
+            trial.wrong("no pause", "A pause between attempts to connect.", happened)
+    shop.relay.resume()
+    shop.disconnect()
+    shop.reconnect()
+    shop.settle()
+
+
+@coherent_cache.requirement("keeps nothing stale once it is confirmed")
+def _(trial: Trial) -> None:
+    def change_unheard(shop: Shop, *keys: str) -> None:
+        shop.try_to_get("mug")
+        for key in keys:
+            shop.change(key)
+        shop.reconnect()
+        shop.settle()
+        for key in keys:
+            shop.expect_fresh(key, "stale after a gap", _EMPTY)
+
+    for shop, kind in _both_kinds(trial):
         trial.given(
-            "The cache starts, and a price changes.",
-            "`listen` runs in one thread while `get` is called in others.",
+            f"{kind} `tea` is read before the link breaks, and `mug` while it is down. Both change "
+            "before it is back.",
+            raises=_CATCH,
         )
-        self.cache = trial.call(trial.client(self.relay, retries=hides_reconnects), self._load)
-        self.call = trial.start(self.stop, of=self.cache.listen)
-        trial.until(self.call, trial.admin.pubsub_channels)
-        self._settle()
+        shop.change("mug")
+        shop.settle()
+        shop.expect_cached("tea")
+        shop.disconnect()
+        change_unheard(shop, "tea", "mug")
+    trial.given("`mug` is read, and changes, before your very first subscription is confirmed.")
+    change_unheard(new := Shop(trial, linked=False), "mug")
+    new.stop.set()
 
-    def plain_change(self) -> None:
-        self._get("tea"), self._get("mug")
-        self.trial.given("The price of tea changes.")
-        self._change("tea")
-        self._expect_fresh("tea", "not invalidated", "The key arrives as bytes. Drop its entry.")
-        if not self._is_cached("mug"):
-            think = "Drop only the key that was named."
-            self.trial.wrong(
-                "flushed too much", "`mug` stays cached.", "You loaded it again.", think
+
+@coherent_cache.requirement("does not keep a load that a gap overtook")
+def _(trial: Trial) -> None:
+    for shop, kind in _both_kinds(trial):
+        for key, began in ("tray", "before the link breaks"), ("cosy", "while the link is down"):
+            trial.given(
+                f"{kind} `load` reads the old price {began}. The price changes unheard, and the "
+                "link is back before `load` returns.",
+                raises=_CATCH,
             )
+            if key == "cosy":
+                shop.disconnect()
+            pause = shop.get_slowly(key)
+            if key == "tray":
+                shop.disconnect(mid_load=True)
+            shop.change(key)
+            shop.catch_up()
+            shop.let_go(pause)
+            shop.reconnect()
+            shop.settle()
+            shop.expect_fresh(key, "stored an old load", _OVERTAKEN)
 
-    def change_while_away(self) -> None:
-        think = (
-            "Whatever was cached before the confirmation may have changed unheard. Empty it then."
-        )
-        self.trial.given("The link breaks, tea is read, its price changes, and the link is back.")
-        self.timeline.fault("link cut")
-        self._disconnect()
-        self._get("tea")
-        self._change("tea")
-        self._reconnect()
-        self._expect_fresh("tea", "stale after a gap", think)
 
-    def change_during_load(self, fault: str, disconnect: bool) -> None:
-        key = f"slow {len(self.timeline.sent)}"
-        self.trial.given(
-            "`load` has read the old price and not yet returned, when the price changes."
-        )
-        self.timeline.fault(fault)
-        self._loading.clear()
-        self._proceed.clear()
-        reading = self.trial.start(key, of=self.cache.get)
-        self._loading.wait(LIMIT)
-        if disconnect:
-            self._disconnect()
-        self._change(key)
-        # A lock, or an event loop, that the load holds up keeps the listener waiting too: no race.
-        with contextlib.suppress(TimeoutError):
-            self._let_the_listener_catch_up()
-        self._open.set()
-        self._proceed.set()
-        self.trial.finish(reading)
-        self._settle()
-        think = (
-            "The cache was cleared, and then your load stored the old price. Do not store that one."
-        )
-        self._expect_fresh(key, "stored an old load", think)
-
-    def _let_the_listener_catch_up(self) -> None:
-        """Change a marker, unheard if the link is down, and wait until its new value is cached."""
-
-        def cached_value() -> Any:
-            before = self.loads["marker"]
-            value = self.trial.start("marker", of=self.cache.get).result(1)
-            return value if self.loads["marker"] == before else None
-
-        cached_value()
-        self.prices["marker"] += 1
-        self.trial.admin.publish("invalidate", "marker")
-        self._open.set()
-        self.trial.until(self.call, lambda: cached_value() == self.prices["marker"])
-
-    def _load(self, key: str) -> int:
-        self.loads[key] += 1
-        price = self.prices[key]
-        if key.startswith("slow"):
-            self._loading.set()
-            self._proceed.wait(PATIENCE)
-        return price
-
-    def _hold(self, _: object) -> None:
-        self._knocking.set()
-        self._open.wait(PATIENCE)
-
-    def _disconnect(self) -> None:
-        self._open.clear()
-        self._knocking.clear()
-        self.relay.cut()
-        self.trial.until(self.call, self._knocking.is_set, 1.5)
-
-    def _reconnect(self) -> None:
-        self._open.set()
-        if not self.trial.until(self.call, self.trial.admin.pubsub_channels):
-            think = "Catch `redis.ConnectionError`, and subscribe again."
-            self.trial.wrong("fell silent", "You are subscribed again.", "You are not.", think)
-        self._settle()
-
-    def _settle(self) -> None:
-        """Return once the cache is caching, and its listener has dealt with all that was sent."""
-        until = self.trial.until
-
-        def heard(key: str, publish: bool) -> bool:
-            if publish:
-                self.trial.admin.publish("invalidate", key)
-            return bool(self._get(key) == self.prices[key])
-
-        # The marker is published until it is heard, since the answer may be changing connections.
-        # Spare copies may then be on their way. The fence goes once, behind them all.
-        for key, repeat in (("marker", True), ("marker", True), ("fence", False)):
-            if not until(self.call, partial(self._is_cached, key)):
-                think = "While you are subscribed, keep what `load` returns."
-                self.trial.wrong("not cached", "A second `get` needs no load.", "It did.", think)
-            self.prices[key] += 1
-            self.trial.admin.publish("invalidate", key)
-            if not until(self.call, partial(heard, key, repeat)):
-                think = (
-                    "Subscribe to `invalidate`. The key arrives as bytes: decode it, and drop it."
-                )
-                self.trial.wrong(
-                    "not invalidated", "The new value.", "You kept the old one.", think
-                )
-
-    def _get(self, key: str) -> Any:
-        return self.trial.invoke(self.cache.get, key)
-
-    def _is_cached(self, key: str) -> bool:
-        before = self.loads[key]
-        self._get(key)
-        return self.loads[key] == before
-
-    def _change(self, key: str) -> None:
-        self.prices[key] += 1
-        self.timeline.sent.append(change := (key, self.prices[key]))
-        if self.trial.admin.publish("invalidate", key):
-            self.timeline.rows["you"].append(change)
-
-    def _expect_fresh(self, key: str, mistake: str, think: str) -> None:
-        if not self.trial.until(self.call, lambda: self._get(key) == self.prices[key], 1):
-            self.timeline.stale["you"].append(self.timeline.sent[-1])
-            self.trial.wrong(mistake, "The new price.", "`get` keeps returning the old one.", think)
+@coherent_cache.requirement("returns when `stop` is set")
+def _(trial: Trial) -> str:
+    quiet, away = trial.shared(_silent), trial.shared(Shop)
+    trial.stop(quiet.call, quiet.stop)
+    trial.given(
+        "`stop` is set while the server cannot be reached.",
+        raises=_CATCH,
+        hangs="Look at `stop.is_set()` between attempts too.",
+    )
+    before = away.relay.attempts
+    away.relay.cut(for_good=True)
+    away.until(lambda: away.relay.attempts > before)
+    away.stop.set()
+    trial.finish(away.call, 2 * LIMIT)
+    return "It cached, and stayed fresh through disconnects and through races with its own loads."
