@@ -81,7 +81,7 @@ def relay(server: NotebookServer, name: str = "relay") -> Relay:
     >>> link.swallow_reply("PUBLISH")
     >>> link.client().publish("news", "sent twice")
     """
-    return server.named.replace(("relay", name), lambda: Relay(server), Relay.close)
+    return _named_on(server).replace(("relay", name), lambda: Relay(server), Relay.close)
 
 
 def chat(server: NotebookServer, worker: Any, name: str = "chat") -> Chat:
@@ -89,7 +89,7 @@ def chat(server: NotebookServer, worker: Any, name: str = "chat") -> Chat:
 
     >>> window = lab.chat(server, my_worker).join("ana", worker="A")
     """
-    return server.named.replace(("chat", name), lambda: Chat(server, worker), Chat.close)
+    return _named_on(server).replace(("chat", name), lambda: Chat(server, worker), Chat.close)
 
 
 def watch(
@@ -105,8 +105,8 @@ def watch(
 
     >>> pane = lab.watch(server, "news", patterns="orders:*")
     """
-    wanted = subscriptions(channels, patterns, shard_channels)
-    return server.named.replace(
+    named, wanted = _named_on(server), subscriptions(channels, patterns, shard_channels)
+    return named.replace(
         ("pane", name or tuple(wanted)), lambda: Pane(server, wanted, name), Pane.close
     )
 
@@ -206,3 +206,12 @@ def progress() -> Progress:
     >>> print(lab.progress())
     """
     return coach.course_map()
+
+
+def _named_on(server: NotebookServer) -> Named:
+    if not isinstance(server, NotebookServer):
+        raise LabError(
+            "The first argument is the server that lab.server() gave you, or a cluster's node. "
+            f"This is of the type {type(server).__name__}."
+        )
+    return server.named

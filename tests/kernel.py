@@ -40,6 +40,14 @@ class Kernel:
         self.client.execute_interactive(code, timeout=180, stop_on_error=False, output_hook=note)
         return result
 
+    def run_cell(self, cell_id, code):
+        """Run code as JupyterLab does, which says what cell it is in."""
+        request = self.client.session.msg(
+            "execute_request", {"code": code, "silent": False}, metadata={"cellId": cell_id}
+        )
+        self.client.shell_channel.send(request)
+        assert self.client.get_shell_msg(timeout=60)["content"]["status"] == "ok"
+
     def must(self, code):
         result = self.run(code)
         assert not result.error, result.error

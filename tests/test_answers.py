@@ -69,3 +69,17 @@ def test_a_pass_is_never_erased_and_is_packed(workspace):
         "answers/later/announce.py",
         "progress.json",
     ]
+
+
+@pytest.mark.parametrize("magic", ["", "%%time\n"])
+def test_the_file_holds_what_was_checked_and_not_what_came_before_or_after(
+    tmp_path, workspace, magic
+):
+    wrong, right = "def announce(client, text): return 0", RIGHT.replace("'shop:news'", "WHERE")
+    with kernel(tmp_path) as running:
+        running.must(f"import lab\n{wrong}\nlab.check(announce)")
+        running.must(
+            f"{magic}WHERE = 'shop:news'\n{right}\nlab.check(announce)\nWHERE = 1\n{wrong}"
+        )
+    saved = runpy.run_path(workspace / "answers/announce.py")["announce"]
+    assert lab.check(saved).status == "passed"

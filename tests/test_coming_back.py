@@ -14,6 +14,7 @@ from support import command, run
 
 import lab
 from lab.course import catalog
+from lab.learner import progress
 from lab.views.base import WIDGET
 
 pytestmark = pytest.mark.long
@@ -99,6 +100,44 @@ def test_a_reload_stays_live_and_a_restart_or_a_killed_server_says_so(new_page, 
         expect_stills(notebook, "order 1001")
 
 
+def test_carrying_on_counts_no_attempt_and_goes_on_after_a_cell_that_fails(new_page, workspace):
+    with jupyterlab() as (_, link):
+        notebook = begin(new_page(), link)
+        (flag := workspace / "flag").touch()
+        notebook.run("orders:packed", "open('flag').close()")
+        wrong = "def pager_patterns(): return ['*']"
+        expect(notebook.answer("pager_patterns", wrong)).to_contain_text("wrong")
+        flag.unlink()
+        notebook.confirm("Kernel", "Restart Kernel…", "Restart")
+        banner = notebook.panel.get_by_role("status")
+        banner.get_by_role("button", name="Carry on").click()
+        expect(banner).to_contain_text("carry on with the rest")
+        expect(banner).to_contain_text("A cell failed")
+        carry_on(notebook)
+        expect(notebook.cell(wrong).locator(".jp-OutputArea")).to_contain_text("wrong")
+    assert progress.load()["pager_patterns"].attempts == 1
+
+
+def test_widgets_stay_live_through_a_rename_and_another_tabs_save(new_page, workspace):
+    with jupyterlab() as (_, link):
+        notebook = begin(page := new_page(), link)
+        wait(page, lambda: "2 subscriptions" in (workspace / f"{LESSON}.ipynb").read_text())
+        (other_page := new_page()).goto(link.replace("00_start_here", LESSON))
+        Notebook(other_page, LESSON).run("orders:packed", "'from the other tab'")
+        expect(notebook.panel).to_contain_text("from the other tab")
+        other_page.close()
+        notebook.type("checkout", "PUBLISH orders:paid shared")
+        expect(notebook.console("warehouse")).to_contain_text('3) "shared"')
+
+        notebook.menu("File", "Rename Notebook…")
+        page.locator(".jp-Dialog input").fill("mine.ipynb")
+        page.keyboard.press("Enter")
+        notebook = Notebook(page, "mine.ipynb")
+        notebook.type("checkout", "PUBLISH orders:paid renamed")
+        expect(notebook.console("warehouse")).to_contain_text('3) "renamed"')
+        expect(notebook.panel.locator(".pubsub-not-live")).to_have_count(0)
+
+
 def test_a_notebook_that_an_earlier_release_saved_shows_no_dead_widget(new_page, workspace):
     command("setup")
     stored = json.loads((file := workspace / f"{LESSON}.ipynb").read_text())
@@ -108,7 +147,7 @@ def test_a_notebook_that_an_earlier_release_saved_shows_no_dead_widget(new_page,
     stored["cells"][1] |= {"execution_count": 1, "outputs": [output]}
     file.write_text(json.dumps(stored))
     trust = "from nbformat.sign import TrustNotebookApp; TrustNotebookApp.launch_instance()"
-    assert "Signing" in run(sys.executable, "-c", trust, file).stdout
+    assert run(sys.executable, "-c", trust, file).returncode == 0
     with jupyterlab() as (_, link):
         (page := new_page()).goto(link)
         expect_stills(notebook := Notebook(page, LESSON), "long ago")

@@ -136,7 +136,7 @@ def test_client_reply_silences_commands_without_locking_the_console(server, prot
     console = server.console(protocol)
     lines = ["client reply off", "INCR n", "NOSUCH", "CLIENT REPLY SKIP", "CLIENT REPLY ON"]
     lines += ["CLIENT REPLY SKIP", "INCR n", "INCR n", "CLIENT REPLY OFF", "RESET"]
-    values = [console.send(line).value for line in lines]
+    values = [reply.value if reply.frames else None for reply in map(console.send, lines)]
     assert values == [None, None, None, None, b"OK", None, None, 3, None, b"RESET"]
 
 

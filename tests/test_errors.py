@@ -70,3 +70,35 @@ def test_a_background_threads_error_is_short_too(running):
     code = "import threading\nt = threading.Thread(target=lambda: 1 / 0)\nt.start(); t.join()"
     text = running.must(code)
     assert text.startswith("ZeroDivisionError") and "threading.py" not in text
+
+
+def test_a_cell_that_is_edited_and_run_again_leaves_no_subscriber_behind(running):
+    running.must("server = lab.server(name='edited')")
+    running.run_cell("other", "pane = lab.watch(server, 'news', name='another cell')")
+    for name in ("left", "right", "left"):
+        console = f"console = server.console(name={name!r})\nconsole.send('SUBSCRIBE news')"
+        running.run_cell("this", f"pane = lab.watch(server, 'news', name={name!r})\n{console}")
+    assert running.must("server.client().publish('news', '')") == "3\n"
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("lab.server().console().receive(0).value[-1]", "nothing arrived"),
+        ("lab.server().console().send(5)", "as one string"),
+        ("lab.watch(lab.server().client(), 'a')", "first argument is the server"),
+        ("lab.watch('a')", "first argument is the server"),
+        (
+            "import asyncio\nasync def fail(): 1 / 0\n"
+            "async with asyncio.TaskGroup() as tasks: tasks.create_task(fail())",
+            "ZeroDivisionError: division by zero\n  Cell In",
+        ),
+        (
+            "with lab.cluster() as c:\n    r = c['A'].client()\n    c.kill(c['A'])\n    r.ping()",
+            "no replica to take over",
+        ),
+        ("chat = lab.chat(lab.server(), print)\nchat.close()\nchat.join('a', 'A')", "has stopped"),
+    ],
+)
+def test_an_error_names_what_happened(running, code, cause):
+    assert cause in running.run(code).error

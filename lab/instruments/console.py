@@ -33,8 +33,10 @@ class Reply:
 
     @property
     def value(self) -> Any:
-        """The last frame as plain Python, or None if there is none."""
-        return self.frames[-1].value if self.frames else None
+        """The last frame as plain Python."""
+        if not self.frames:
+            raise LabError(f"This reply has no value: {self.note.strip('()')}")
+        return self.frames[-1].value
 
     def __repr__(self) -> str:
         return self.note or "\n".join(printed(frame, self.command) for frame in self.frames)
@@ -77,6 +79,8 @@ class Console:
 
     def send(self, line: str, timeout: float = REPLY_TIMEOUT) -> Reply:
         """Send a line as you would type it into valkey-cli, and wait for the reply."""
+        if not isinstance(line, str):
+            raise LabError(f'Give the command as one string, such as "GET tea", not {line!r}.')
         with self._state:
             try:
                 command = split(line)

@@ -10,7 +10,7 @@ from lab.course import catalog
 from lab.errors import LabError
 from lab.grading.task import Task
 from lab.grading.verdict import Verdict
-from lab.learner import answers, progress
+from lab.learner import answers, in_kernel, progress
 from lab.servers import docker_engine
 from lab.views.feedback import Hints, Progress, Solution, Stop
 from lab.views.verdict import VerdictView
@@ -35,7 +35,7 @@ def check(answer: Callable[..., Any]) -> VerdictView:
 
 def report(verdict: Verdict, counts: bool = True) -> VerdictView:
     try:
-        if counts:
+        if counts and not in_kernel.is_carrying_on():
             progress.record(verdict)
     except (LabError, OSError) as error:
         verdict = verdict.adding(f"This result was not saved. {error}")

@@ -1,9 +1,11 @@
-"""What the lab does inside a notebook's kernel: short errors, and a history of the code that ran."""
+"""What the lab does inside a notebook's kernel: short errors, a history, and clean second runs."""
 
+import ast
 import contextlib
 import os
 import sys
 import threading
+import traceback
 from collections.abc import Iterator
 from datetime import datetime
 from pathlib import Path
@@ -12,12 +14,15 @@ from typing import Any
 
 from lab import settings
 from lab.course import catalog, notebook
+from lab.instruments.console import Console
+from lab.instruments.recorder import Recorder
 from lab.learner import statements, workspace
 from lab.views import trouble
 
 _shell: Any = None
 _failed_at: dict[int, int] = {}  # for a place in IPython's `In`, the line at which the cell failed
 _in_history: set[str] = set()
+_opened_by: dict[str, dict[str, Console | Recorder]] = {}  # for a cell's id, by variable
 
 
 def attach() -> None:
@@ -29,6 +34,8 @@ def attach() -> None:
         return
     _shell.set_custom_exc((Exception, KeyboardInterrupt), _show_error)
     _shell.events.register("pre_run_cell", _add_to_history)
+    _shell.events.register("pre_run_cell", _close_what_it_opens_again)
+    _shell.events.register("post_run_cell", _note_what_it_opened)
     threading.excepthook = _show_thread_error
 
 
@@ -36,12 +43,35 @@ def statements_run(values: dict[str, Any]) -> list[statements.Statement] | None:
     """The statements that this kernel has run, if `values` holds its names."""
     if not _shell or values is not _shell.user_ns:
         return None
+    cells = _shell.history_manager.input_hist_parsed
+    running = (
+        line for frame, line in traceback.walk_stack(sys._getframe()) if frame.f_locals is values
+    )
+    reached = _failed_at | {len(cells) - 1: next(running, sys.maxsize)}
     return [
         statement
-        for place, cell in enumerate(_shell.history_manager.input_hist_parsed)
-        for statement in statements.parse(cell)
-        if (statement.node.end_lineno or 0) < _failed_at.get(place, sys.maxsize)
+        for place, cell in enumerate(cells)
+        for statement in statements.parse(_without_magic(cell))
+        if statement.node.lineno <= reached.get(place, sys.maxsize)
+        and (statement.node.end_lineno or 0) < _failed_at.get(place, sys.maxsize)
     ]
+
+
+def is_carrying_on() -> bool:
+    """Whether the running cell is one that Carry on repeats, and so no new attempt."""
+    kernel = getattr(_shell, "kernel", None)
+    return bool(kernel and kernel.get_parent().get("metadata", {}).get("pubsub_lab_again"))
+
+
+def _without_magic(cell: str) -> str:
+    """The body of a cell magic that runs its body as the notebook's own code."""
+    for statement in statements.parse(cell) if "run_cell_magic" in cell else ():
+        match statement.node:
+            case ast.Expr(
+                ast.Call(args=[ast.Constant("time" | "capture" | "prun"), _, ast.Constant(body)])
+            ):
+                return str(_shell.transform_cell(body))
+    return cell
 
 
 def _show_error(
@@ -53,9 +83,8 @@ def _show_error(
     advice = ""
     if isinstance(error, NameError) and error.name:
         advice = _about_an_earlier_cell(error.name, history.input_hist_raw[-1])
-    error._render_traceback_ = lambda: trouble.report(error, advice)
-    shell.showtraceback((kind, error, frames))
-    del error._render_traceback_  # so that %tb shows every frame
+    shell._get_exc_info((kind, error, frames))  # keeps it for %tb and %debug
+    shell._showtraceback(kind, error, trouble.report(error, advice))
 
 
 def _show_thread_error(failure: threading.ExceptHookArgs) -> None:
@@ -102,6 +131,33 @@ def _add_to_history(info: Any) -> None:
             file.parent.mkdir(exist_ok=True)
             with file.open("a", encoding="utf-8", errors="replace") as history:
                 history.write(f"# %% {datetime.now():%Y-%m-%d %H:%M:%S}\n{code}\n\n")
+
+
+def _close_what_it_opens_again(info: Any) -> None:
+    """A cell's console or pane may have been given another name. It must not go on listening unseen."""
+    opened = _opened_by.pop(info.cell_id, {})
+    for variable in _opens(info.raw_cell) & opened.keys():
+        opened[variable].close()
+
+
+def _note_what_it_opened(result: Any) -> None:
+    if result and result.info.cell_id:
+        _opened_by[result.info.cell_id] = {
+            variable: thing
+            for variable in _opens(result.info.raw_cell)
+            if isinstance(thing := _shell.user_ns.get(variable), Console | Recorder)
+            and not any(thing in others.values() for others in _opened_by.values())
+        }
+
+
+def _opens(cell: str) -> set[str]:
+    """The variables that the cell sets to a new console or pane."""
+    variables = set()
+    for statement in statements.parse(cell) if "console(" in cell or "watch(" in cell else ():
+        match statement.node:
+            case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr="console" | "watch"))):
+                variables.add(name)
+    return variables
 
 
 def _open_notebook() -> Path:

@@ -60,7 +60,7 @@ def parse(content: bytes, source: Path) -> dict[str, Standing]:
 
 
 def record(verdict: Verdict) -> None:
-    if verdict.status == "not attempted":
+    if not verdict.is_attempt:
         return
     now = datetime.now(UTC).isoformat(timespec="seconds")
     with changing(verdict.task) as standing:

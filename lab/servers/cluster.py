@@ -10,7 +10,7 @@ from redis.crc import key_slot
 
 from lab.errors import LabError
 from lab.servers import config
-from lab.servers.lifetime import Stoppable, new_password, stop_retrying
+from lab.servers.lifetime import CLOSED_PORTS, Stoppable, new_password, stop_retrying
 from lab.servers.server import Server
 from lab.waiting import PATIENCE, eventually
 
@@ -125,6 +125,7 @@ class Cluster(Stoppable):
         ]
         node.kill()
         if not heirs:
+            CLOSED_PORTS[node.port] = f"Node {node.name} was killed, with no replica to take over."
             return None
         heirs[0].call("CLUSTER", "FAILOVER", "FORCE")
         self._wait("elect a primary", lambda: heirs[0] in self.primaries and self._agree())
@@ -133,9 +134,12 @@ class Cluster(Stoppable):
     def stop(self) -> None:
         stop_retrying(self._clients)
         for node in self.nodes:
+            died = CLOSED_PORTS.get(node.port) if not node.running else None
             if not node.stopped:
                 node.kill()
             node.stop()
+            if died:  # an error that it caused may be on its way out of a `with` block
+                CLOSED_PORTS[node.port] = died
 
     def __repr__(self) -> str:
         if not any(node.running for node in self.nodes):

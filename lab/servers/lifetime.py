@@ -4,6 +4,8 @@ import secrets
 from collections.abc import Iterable
 from typing import Any, Self
 
+import redis.asyncio
+from redis.asyncio.retry import Retry as AsyncRetry
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -31,7 +33,8 @@ def note_stopped(port: int, thing: str) -> None:
 def stop_retrying(clients: Iterable[Any]) -> None:
     """Have redis-py clients fail at once, where they would dial a closed port for seconds."""
     for client in list(clients):
-        client.set_retry(Retry(NoBackoff(), 0))
+        is_async = isinstance(client, redis.asyncio.Redis | redis.asyncio.RedisCluster)
+        client.set_retry((AsyncRetry if is_async else Retry)(NoBackoff(), 0))
 
 
 def did_not_start(title: str, log: str) -> LabError:

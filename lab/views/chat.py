@@ -32,8 +32,10 @@ class Chat:
 
     def join(self, user: str, worker: str, room: str = "support") -> "Window":
         """Connect a user to a worker. Displayed, the result is a chat window."""
-        if self.stopped or worker not in self.workers:
-            raise LabError('The workers are "A" and "B", of the chat that was started last.')
+        if self.stopped:
+            raise LabError("This chat has stopped, or was replaced. Run its cell again.")
+        if worker not in self.workers:
+            raise LabError(f'The workers are "A" and "B", not {worker!r}.')
         self._windows.append(Window(self, user, worker, room))
         return self._windows[-1]
 

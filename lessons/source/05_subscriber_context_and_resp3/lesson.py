@@ -236,9 +236,9 @@ A RESP3 client reads replies and pushes mixed together, and must hand replies to
 
 # %%
 mixed = server.console(protocol=3, name="mixed")
-confirmation = mixed.send("PSUBSCRIBE prices:*").frames[0]
-count = mixed.send("PUBLISH prices:tea 450").frames[0]
-by_pattern = mixed.receive().frames[0]
+confirmation = mixed.send("PSUBSCRIBE prices:*")
+count = mixed.send("PUBLISH prices:tea 450")
+by_pattern = mixed.receive()
 
 for frame in (confirmation, count, by_pattern):
     print(frame.raw[:4], frame.value)

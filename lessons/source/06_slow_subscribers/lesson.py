@@ -19,7 +19,7 @@ def flood(dashboard):
     r.config_resetstat()  # CONFIG RESETSTAT sets the server's counters to 0
     dashboard.subscribe("photos")
     dashboard.get_message(timeout=5)
-    replies, most = [], 2**27 / max(len(photo), 1024)  # give up by about 128 MiB
+    replies, most = [], 2**27 / max(len(photo), 2048)  # give up by about 128 MiB
     while len(replies) < most and 0 not in replies[-1:]:
         replies.append(r.publish("photos", b"%d:" % len(replies) + photo))
     print(f"Photos published: {len(replies)}. The last PUBLISH returned {replies[-1]}.")
@@ -268,12 +268,14 @@ unlimited
 
 # %% [markdown] tags=["answer"]
 """
-It wipes them out. Output buffers count towards the server's memory, and by default the server makes room by evicting only keys. The limit sacrifices one client to save everyone else.
+It wipes them out. Output buffers count towards the server's memory, and by default the server makes room by evicting only keys. A limit sacrifices one client to save everyone else, but only if it is well below `maxmemory`. The default of 32 MiB would not have saved this cache of 20.
 """
 
 # %% tags=["claim"]
 assert unlimited["prices left"] < 100 and not unlimited["subscriber dropped"]
 assert r.config_get("maxmemory-clients") == {"maxmemory-clients": "0"}
+assert stall_the_cache({})["prices left"] < 100
+assert stall_the_cache({"client-output-buffer-limit": "pubsub 4mb 0 0"})["prices left"] == 1000
 
 # %% [markdown]
 """

@@ -300,6 +300,7 @@ for order in (2001, 2002):
     add_job({"order": order, "tins": 5})  # nobody is subscribed
 
 with database.connect(autocommit=True) as worker_db, db.transaction():
+    worker_db.execute("SET lock_timeout = '2s'")  # without SKIP LOCKED it would wait for ever
     mine = db.execute(SWEEP, ["worker 1"]).fetchone()  # locked until this block ends
     theirs = worker_db.execute(SWEEP, ["worker 2"]).fetchone()
 

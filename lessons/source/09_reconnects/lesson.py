@@ -93,7 +93,8 @@ faults = {
 
 
 def timeline(fault="half open"):
-    return lab.show.timeline(range(1, 10), {"dashboard": run_through(faults[fault])}, {3: fault})
+    heard = [each for each in run_through(faults[fault]) if isinstance(each, int)]
+    return lab.show.timeline(range(1, 10), {"dashboard": heard}, {3: fault})
 
 
 experiment = lab.show.explore(timeline, fault=list(faults))
@@ -287,7 +288,7 @@ assert r.connection_pool.max_connections == 100
 """
 ### The gap at the start
 
-The time before your subscription is confirmed is a gap like any other. On one machine it is too short to notice. Here the relay makes it as long as on a bad day.
+The time before your subscription is confirmed is a gap like any other. On one machine it is a fraction of a millisecond, and even the hop through a relay is often enough to fall into it. The delay here makes it as long as on a bad day.
 """
 
 # %%

@@ -2,13 +2,24 @@
 const LOOK = `display: flex; gap: 12px; align-items: center; padding: 3px 8px; min-height: 30px;
   border-left: 5px solid var(--jp-warn-color1); background: var(--jp-layout-color2);
   color: var(--jp-ui-font-color1); font: var(--jp-ui-font-size1) var(--jp-ui-font-family)`;
+// A cell's mark while it waits its turn to be run again. The kernel is sent it too.
+const AGAIN = "pubsub_lab_again";
+const WORDS = {
+  earlier: "The outputs here are from an earlier kernel, whose servers have stopped.",
+  running: "Running your cells again. If one waits for ever, press ■, and carry on with the rest.",
+  stopped: "A cell failed or was stopped. Mend it if you like, and carry on with the rest.",
+};
 
 export function install({ app, tracker, actions, Widget }) {
-  // A cell that failed or was interrupted would do so again, and a shell command, such as a
-  // reset, is not something to repeat unasked.
+  const banners = new WeakMap();
+  const queued = new WeakSet();
+  const waits = ({ model }) => model.getMetadata(AGAIN);
+
+  // A cell that failed or was interrupted would do so again. A shell command, such as a reset, is
+  // not something to repeat unasked. Nor is help with an incident, which may now be another.
   const worthRepeating = ({ model }) =>
-    model.executionCount &&
-    !/^\s*!/m.test(model.sharedModel.getSource()) &&
+    (model.executionCount || waits({ model })) &&
+    !/^\s*!|^[^#\n]*\.(check|hint|post_mortem)\(\)/m.test(model.sharedModel.getSource()) &&
     !model.outputs.toJSON().some((output) => output.output_type === "error");
 
   const place = ({ content, model }) =>
@@ -24,9 +35,24 @@ export function install({ app, tracker, actions, Widget }) {
     const { content, sessionContext: session } = panel;
     const cell = content.activeCell;
     if (!session.session?.kernel) await session.changeKernel({ name: "python3" });
-    await actions.runCells(content, content.widgets.filter(worthRepeating), session);
-    if (content.activeCell === cell) await show(panel, cell);
+    const banner = banners.get(panel);
+    if (banner.state === "running") return;
+    const all = content.widgets.filter(worthRepeating);
+    const cells = banner.state === "stopped" ? all.filter(waits) : all;
+    for (const each of cells) queued.add(each), each.model.setMetadata(AGAIN, true);
+    banner.show("running");
+    await actions.runCells(content, cells, session).catch(() => {});
+    if (banner.state !== "running") return; // the kernel has gone again
+    banner.show(cells.filter(worthRepeating).some(waits) ? "stopped" : null);
+    if (content.activeCell === cell) await show(panel, cells.find(waits) ?? cell);
   }
+
+  actions.executionScheduled.connect((_, { cell }) => {
+    if (!queued.delete(cell)) cell.model.deleteMetadata(AGAIN);
+  });
+  actions.executed.connect((_, { cell, success }) => {
+    if (success && cell.model?.executionCount) cell.model.deleteMetadata(AGAIN);
+  });
 
   function notice(text) {
     const bar = new Widget();
@@ -42,27 +68,36 @@ export function install({ app, tracker, actions, Widget }) {
 
   tracker.widgetAdded.connect(async (_, panel) => {
     const { context, content, sessionContext: session } = panel;
-    const bar = notice("The outputs here are from an earlier kernel, whose servers have stopped.");
+    const bar = notice("");
     bar.node.setAttribute("role", "status");
-    const offer = (wanted) => {
-      if (panel.isDisposed) return;
-      if (wanted && content.widgets.some(worthRepeating)) panel.contentHeader.addWidget(bar);
-      else bar.parent = null;
-      panel.contentHeader.fit();
+    const banner = {
+      show(state) {
+        if (panel.isDisposed) return;
+        this.state = content.widgets.some(worthRepeating) ? state : null;
+        bar.node.firstChild.textContent = WORDS[this.state];
+        bar.node.lastChild.style.visibility = state === "running" ? "hidden" : "";
+        if (this.state) panel.contentHeader.addWidget(bar);
+        else bar.parent = null;
+        panel.contentHeader.fit();
+      },
     };
+    banners.set(panel, banner);
     const offerIfNew = async () => {
       const kernel = session.session?.kernel;
       const reply = await kernel?.requestExecute({ code: "", silent: true }).done;
-      offer(!reply?.content.execution_count);
+      const used = reply?.content.execution_count || reply?.content.status === "aborted";
+      if (!used && banner.state !== "running") banner.show("earlier");
+      if (used && banner.state === "earlier") banner.show(null);
     };
 
     actions.executionScheduled.connect((_, { notebook, cell }) => {
       const first = content.widgets.find(({ model }) => model.type === "code");
-      if (notebook === content && (cell === first || !first.model.executionCount)) offer(false);
+      const afresh = notebook === content && (cell === first || !first.model.executionCount);
+      if (afresh && banner.state === "earlier") banner.show(null);
     }, panel);
-    context.fileChanged.connect(() => bar.parent && offer(true)); // a reset leaves nothing to repeat
+    context.fileChanged.connect(() => banner.show(banner.state)); // a reset leaves nothing to repeat
     session.statusChanged.connect((_, status) => {
-      if (["restarting", "autorestarting", "dead"].includes(status)) offer(true);
+      if (["restarting", "autorestarting", "dead"].includes(status)) banner.show("earlier");
     });
     session.kernelChanged.connect(offerIfNew);
     await Promise.all([context.ready, panel.revealed]);

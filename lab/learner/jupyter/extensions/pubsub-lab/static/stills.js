@@ -17,6 +17,11 @@ export function install({ tracker, rendermime, Panel }, notice) {
     return view?.model_id in comms ? { ...output, data: { ...rest, [WIDGET]: view } } : output;
   }
 
+  const hasStills = ({ model }) =>
+    [...(model?.cells ?? [])].some(({ outputs }) =>
+      outputs?.toJSON().some(({ data }) => data?.[STILL]),
+    );
+
   function changeOutputs({ model }, change) {
     if (!model) return;
     const dirty = model.dirty;
@@ -51,13 +56,14 @@ export function install({ tracker, rendermime, Panel }, notice) {
 
     async function revive() {
       const kernel = session.session?.kernel;
-      if (kernel?.connectionStatus !== "connected") return;
+      if (kernel?.connectionStatus !== "connected" || !hasStills(panel)) return;
       const { comms = {} } = (await kernel.requestCommInfo({})).content;
       changeOutputs(panel, (output, cell) => (cell.trusted ? revived(output, comms) : output));
     }
 
-    context.ready.then(still);
-    session.kernelChanged.connect(still);
+    context.ready.then(still).then(revive);
+    context.fileChanged.connect(revive); // renamed, or loaded again after another tab's save
+    session.kernelChanged.connect(() => (still(), revive()));
     session.statusChanged.connect((_, status) => {
       if (["restarting", "autorestarting", "terminating", "dead"].includes(status)) still();
     });
