@@ -139,7 +139,7 @@ def build(
 def test(context: typer.Context) -> None:
     """For authors: run the notebooks, and try the checks. Other arguments go to pytest."""
     extras.require("test", "test")
-    from lab.testing.command import run_pytest
+    from lab.authoring.test import run_pytest
 
     run_pytest(context.args)
 

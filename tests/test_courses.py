@@ -129,9 +129,12 @@ def test_two_new_courses_load_together_and_no_folder_is_overwritten(course, tmp_
             "publishes on the branch's channel",
             "its own",
         ),
+        ("lesson.py", "raise NotImplementedError", "pass", "a stub raises"),
+        ("lesson.py", '["solution"]', '["soluton"]', "unknown tags"),
+        ("lesson.py", "", '\n#%% tags=["claim"]\nprint(1)', "needs an assert"),
         ("lesson.py", "# 50. ", "# ", "must start with a heading"),
         ("lesson.py", "1. The cell", "The cell", r"line \d+: hints are a numbered list"),
-        ("lesson.py", '["why"]', '["claim"]', "followed by its 'hints'"),
+        ("lesson.py", '["why"]', '["answer"]', "followed by its 'hints'"),
         ("lesson.py", "", '\n# %% tags=["varying"]\nprint(1)', "must be a 'claim'"),
         ("lesson.py", "", '\n# %% tags=["claim"]\nprint(1)', "needs an assert"),
         ("lesson.py", "", '\n# %% tags=["nbval-skip"]\nprint(1)', "unknown tags"),
@@ -161,6 +164,11 @@ def test_an_incident_may_hold_braces_and_build_on_another(course):
         cast = incident.task.cast
         assert f'In {cast.env}, {{"id": 1}} and {{}} come' in repr(incident)
         assert incident.id == "its-heir" and cast.culprit in repr(incident.hint())
+
+
+def test_a_course_that_is_not_built_is_not_tested(course):
+    result = command("test")
+    assert result.returncode and "build` first" in result.stderr
 
 
 def test_an_incident_id_that_is_taken_is_refused(course):

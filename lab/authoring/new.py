@@ -24,7 +24,7 @@ def write(folder: Path) -> Path:
     if folder.exists() and not (
         folder.is_dir() and all(p.name[0] == "." for p in folder.iterdir())
     ):
-        raise LabError(f"{folder} holds other files. Give a new or empty folder.")
+        raise LabError(f"{folder} is a file, or holds other files. Give a new or empty folder.")
     numbers = {int(lesson.number) for lesson in catalog.lessons()}
     number = next(n for n in itertools.count(_FIRST_NUMBER) if n not in numbers)
     word = "_".join(re.findall(r"[^\W_]+", folder.name.lower())) or "notices"

@@ -79,12 +79,13 @@ def _cells(lesson: Lesson, solved: bool) -> Iterator[NotebookNode]:
 
 def _validate(lesson: Lesson) -> None:
     assert lesson.title
-    for index, cell in enumerate(lesson.cells):
+    for cell in lesson.cells:
         allowed, kind = (_CODE_TAGS, "code") if cell.is_code else (_MARKDOWN_TAGS, "markdown")
         if unknown := set(cell.tags) - allowed:
             raise cell.mistake(
                 f"unknown tags {sorted(unknown)}. A {kind} cell takes {sorted(allowed)}."
             )
+    for index, cell in enumerate(lesson.cells):
         if "NBVAL_" in cell.text:
             raise cell.mistake("use the tag 'varying' in place of nbval's comments.")
         nodes = ast.walk(_parsed(cell)) if cell.is_code else ()
@@ -94,6 +95,8 @@ def _validate(lesson: Lesson) -> None:
         if "stub" in cell.tags:
             if [each.tags for each in after[:3]] != _AFTER_A_STUB:
                 raise cell.mistake("a stub is followed by its 'hints', 'solution' and 'why'.")
+            if "NotImplementedError" not in cell.text:
+                raise cell.mistake("a stub raises NotImplementedError, so that it is no attempt.")
             if not defines(after[1], name := _exercise_in(lesson, cell)):
                 raise after[1].mistake(f"this solution must define {name}, as its stub does.")
         elif cell.tags in _AFTER_A_STUB and not any("stub" in each.tags for each in before):
@@ -125,4 +128,6 @@ def _exercise_in(lesson: Lesson, stub: Cell) -> str:
     for name in names:
         if defines(stub, name):
             return name
+    if not (file := lesson.folder / "checks.py").exists():
+        raise stub.mistake(f"this stub needs a check, and {file} is missing.")
     raise stub.mistake(f"this stub defines none of the exercises in checks.py, which are {names}.")

@@ -5,6 +5,7 @@ import sys
 from typing import NoReturn
 
 from lab import settings
+from lab.authoring import build
 from lab.course import catalog
 from lab.errors import LabError
 from lab.servers import binaries
@@ -24,5 +25,7 @@ def run_pytest(arguments: list[str]) -> NoReturn:
     if not further:
         os.chdir(settings.MATERIAL)
     elif not any(os.path.exists(argument.partition("::")[0]) for argument in arguments):
+        if stale := [line for course in further for line in build.stale(course)]:
+            raise LabError("\n".join([*stale, f"Run `{settings.COMMAND} build` first."]))
         options += [str(path) for course in further for path in course.folders.tested]
     os.execv(sys.executable, [sys.executable, "-m", "pytest", *options, *arguments])

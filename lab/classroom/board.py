@@ -54,6 +54,7 @@ class Board:
         for lesson, tasks in catalog.tasks().items():
             self.lessons[lesson.number] += [task.name for task in tasks]
         self.tasks = [task for tasks in self.lessons.values() for task in tasks]
+        unknown = set[str]()
         for number, (name, path, is_seat) in enumerate(_sources(folder, handed_in), start=1):
             try:
                 standings = {} if is_seat and not os.path.lexists(path) else _read(path)
@@ -64,6 +65,12 @@ class Board:
             else:
                 known = {task: standings[task] for task in self.tasks if task in standings}
                 self.learners.append(Learner(_plain(name), known))
+                unknown |= standings.keys() - known.keys()
+        if unknown:
+            self.skipped.append(
+                f"Left out {len(unknown)} tasks of a course that is not loaded, such as "
+                f"{_plain(min(unknown))[:40]}. Name its folder in LAB_COURSES."
+            )
         if anonymous:  # in an order that is not the roster's
             ranked = sorted(
                 self.learners,

@@ -56,7 +56,8 @@ def lesson(wanted: str) -> Lesson:
         return found[0]
     names = ", ".join(it.name for it in found or lessons())
     trouble = "is more than one lesson" if found else "is no lesson"
-    raise LabError(f"There {trouble} {wanted!r}. The lessons are: {names}.")
+    elsewhere = "" if found else " Further courses are named in LAB_COURSES."
+    raise LabError(f"There {trouble} {wanted!r}. The lessons are: {names}.{elsewhere}")
 
 
 def exercises() -> dict[str, tuple[Exercise, Lesson]]:
@@ -75,8 +76,8 @@ def exercise(answer: object) -> tuple[Exercise, Lesson]:
     name = answer if isinstance(answer, str) else getattr(answer, "__name__", None)
     if name is None:
         raise LabError(
-            f"Pass the function itself, with no parentheses after its name. This is a "
-            f"{type(answer).__name__}."
+            f"Pass the function itself, with no parentheses after its name. This is of the "
+            f"type {type(answer).__name__}."
         )
     if name not in (known := exercises()):
         nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)

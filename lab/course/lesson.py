@@ -111,6 +111,8 @@ class Lesson:
         ]
         if len(kinds) != 1:
             raise LabError(f"{file} must define one subclass of Incident, not {len(kinds)}.")
+        if not (kinds[0].title and kinds[0].brief):
+            raise LabError(f"{file}: give {kinds[0].__name__} a `title` and a `brief`.")
         kinds[0].id = name
         return kinds[0]
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from lab.errors import LabError
 
-_MARKER = re.compile(r"^# %%(.*)$", re.MULTILINE)
+_MARKER = re.compile(r"^# ?%%(?![a-z])(.*)$", re.MULTILINE)
 _OPTIONS = re.compile(r"\s*(?P<markdown>\[markdown\])?\s*(?:tags=(?P<tags>\[.*\]))?\s*")
 _STRING = re.compile(r"""r?(?P<quotes>\"{3}|'{3})(?P<text>.*)(?P=quotes)""", re.DOTALL)
 

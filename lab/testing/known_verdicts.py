@@ -67,7 +67,8 @@ class Case(pytest.Item):
 
     def repr_failure(self, excinfo: Any, style: Any = None) -> Any:
         if isinstance(excinfo.value, LabError):
-            return f"{self.path.parent}: {excinfo.value}"
+            known = "answers.py" if self.path.name == "checks.py" else "repairs.py"
+            return f"{self.path.with_name(known)}, {self.name}: {excinfo.value}"
         return super().repr_failure(excinfo, "short")
 
     def reportinfo(self) -> tuple[Path, None, str]:
