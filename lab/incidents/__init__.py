@@ -1,8 +1,8 @@
 """A small running shop, what an incident in it is made of, and the duties that a repair must keep."""
 
-from lab.incidents.duties import ARRIVAL, expect_once, fail
+from lab.incidents.duties import expect_once
 from lab.incidents.incident import Health, Incident, PostMortem, requirement
-from lab.incidents.shop import SUBSCRIBERS, Shop
+from lab.incidents.shop import ARRIVAL, SUBSCRIBERS, Shop, fail
 
 __all__ = [
     "ARRIVAL",

@@ -1,76 +1,32 @@
-"""What the shop must do after any repair. Each function raises `Failed` if it does not."""
+"""The work that the shop must do after any repair. Each function raises `Failed` if it does not."""
 
+import time
 from collections.abc import Callable, Iterable
-from typing import Any, NoReturn
 
-from lab.grading.verdict import Failed
-from lab.incidents.shop import SUBSCRIBERS, Shop
+from lab.incidents.shop import ARRIVAL, START, SUBSCRIBERS, Shop, fail
 from lab.instruments.timeline import Timeline
-from lab.servers.config import Options
-from lab.waiting import eventually
-
-START = 8.0  # for the services to start, on a busy machine
-ARRIVAL = 4.0
-
-_LIMITS = {"maxclients": "the number of connections", "maxmemory": "memory"}
 
 
-def fail(mistake: str, happened: str, **findings: Any) -> NoReturn:
-    """`findings` are further fields of the verdict, such as `expected` and `advice`."""
-    raise Failed("wrong", mistake=mistake, happened=happened, **findings)
-
-
-def limits(shop: Shop, config: Options) -> None:
-    for name in config.keys() & _LIMITS.keys():
-        if not 0 < int(shop.admin.config_get(name)[name]) <= int(str(config[name])):
-            fail(
-                "limit raised",
-                f"`{name}` was raised or removed.",
-                advice=f"That only postpones the outage: find out what uses up {_LIMITS[name]}, "
-                f"and put it back to {config[name]}.",
-            )
-    setting = "client-output-buffer-limit"
-    if setting not in config and "pubsub 0 0" in shop.admin.config_get(setting)[setting]:
-        fail(
-            "limit removed",
-            "With no output buffer limit, one stalled subscriber can fill the server.",
-        )
-
-
-def no_spare_rights(shop: Shop) -> None:
-    for name in shop.services:
-        if shop.allows(name, "FLUSHALL") or shop.allows(name, "CONFIG SET hz 1"):
-            fail(
-                "too many rights",
-                f"`{name}` may now wipe or reconfigure the server.",
-                advice="Grant only what it needs.",
-            )
-    for client in shop.admin.client_list():
-        if client["name"] in shop.services and client["user"] not in shop.services:
-            fail("borrowed rights", f"`{client['name']}` logs in with an administrator's rights.")
-
-
-def orders_flow_after_a_restart(shop: Shop) -> None:
+def every_service_works(shop: Shop) -> None:
     orders_flow(shop, "after a restart of the services", START)
+    if shop.reaches(shop.visit, "update", ["dashboard"], START):
+        shop.blame("dashboard", f"For {START:g} s after a restart, it showed no viewer's update.")
 
 
 def orders_flow(shop: Shop, when: str, limit: float) -> None:
-    if silent := shop.reaches(shop.order, "order", SUBSCRIBERS, limit):
-        crashes = (
-            "\n".join([f"{name} has stopped:", *service.lines()[-8:]])
-            for name, service in shop.services.items()
-            if not service.running
-        )
-        fail(
-            "orders lost",
-            f"For {limit:g} s {when}, no order reached {' or '.join(silent)}.",
-            traceback="\n\n".join(crashes),
-        )
+    silent = shop.reaches(shop.order, "order", ["checkout", *SUBSCRIBERS], limit)
+    if "checkout" in silent:
+        shop.blame("checkout", f"For {limit:g} s {when}, it took no order.")
+    if silent:
+        fail("orders lost", f"For {limit:g} s {when}, no order reached {' or '.join(silent)}.")
 
 
 def orders_once(shop: Shop, send_strangers: Callable[[Shop], list[str]]) -> None:
-    strangers = send_strangers(shop)
-    expect_once(shop, [shop.order() for _ in range(10)], "order", SUBSCRIBERS, shop.order)
+    strangers, orders = send_strangers(shop), []
+    for _ in range(40):
+        orders.append(shop.order())
+        time.sleep(0.01)
+    expect_once(shop, orders, "order", ["checkout", *SUBSCRIBERS], shop.order)
     for name in SUBSCRIBERS:
         if not shop.services[name].done("order").keys().isdisjoint(strangers):
             fail(
@@ -79,9 +35,47 @@ def orders_once(shop: Shop, send_strangers: Callable[[Shop], list[str]]) -> None
             )
 
 
-def viewers_get_updates(shop: Shop) -> None:
-    if shop.reaches(shop.visit, "update", ["dashboard"], ARRIVAL):
-        fail("dashboard broken", "The dashboard no longer shows a viewer's updates.")
+def fraud_is_screened(shop: Shop) -> None:
+    """The checkout listens for only a moment, so the fraud team objects all the while."""
+    checkout, tries = shop.services["checkout"], 20
+    for _ in range(tries):
+        suspect, following, deadline = shop.order(), shop.order(), time.monotonic() + ARRIVAL
+        while following not in checkout.done("order") and time.monotonic() < deadline:
+            for _ in range(20):
+                shop.admin.publish(f"{shop.cast.env}:fraud:{suspect}", "a stolen card")
+        if not shop.wait(lambda: following in checkout.done("order")):  # noqa: B023
+            shop.blame("checkout", "It took no more orders once the fraud team had objected.")
+        if suspect not in checkout.done("order"):
+            return
+    fail(
+        "screening removed",
+        f"The fraud team objected to {tries} orders, and the checkout took every one.",
+    )
+
+
+def viewers_get_their_updates(shop: Shop) -> None:
+    staying, leaving = ([shop.new_id() for _ in range(4)] for _ in range(2))
+    shop.viewers("join", [each for pair in zip(staying, leaving, strict=True) for each in pair])
+    shop.viewers("leave", leaving)
+    shop.catch_dashboard_up()
+    unwanted = [shop.update(viewer) for viewer in leaving]
+    updates = [shop.update(viewer) for viewer in staying]
+    situation = "Eight viewers come, and four of them leave. The other four have an update each."
+    expect_once(shop, updates, "update", ["dashboard"], situation=situation)
+    if not shop.services["dashboard"].done("update").keys().isdisjoint(unwanted):
+        fail("heard too much", "`dashboard` showed an update for a viewer who had left.")
+    shop.viewers("leave", staying)
+
+
+def photos_are_shown(shop: Shop) -> None:
+    dashboard = shop.services["dashboard"]
+    dashboard.forget_output()
+    shop.admin.publish(f"{shop.cast.env}:photos", b"x" * 65536)
+    if not shop.wait(lambda: any("photo" in line for line in dashboard.lines())):
+        fail(
+            "photos lost",
+            f"A photo was published, and in {ARRIVAL:g} s `dashboard` printed no `showing a photo`.",
+        )
 
 
 def expect_once(
@@ -90,12 +84,13 @@ def expect_once(
     kind: str,
     names: Iterable[str],
     send_another: Callable[[], str] | None = None,
+    situation: str = "",
 ) -> None:
     """Each named service does each id once. One more, sent after them, flushes out any repeats."""
     services = {name: shop.services[name] for name in names}
     awaited = {*ids, send_another()} if send_another else set(ids)
-    eventually(
-        lambda: all(awaited <= each.done(kind).keys() for each in services.values()), ARRIVAL
+    shop.wait(
+        lambda: all(awaited <= each.done(kind).keys() for each in services.values()), 2 * ARRIVAL
     )
     done = {name: each.done(kind).elements() for name, each in services.items()}
     timeline = Timeline(list(ids), {name: [n for n in done[name] if n in ids] for name in done})
@@ -103,4 +98,4 @@ def expect_once(
         for what in ("lost", "duplicated"):
             if count := timeline.counts(name)[what]:
                 happened = f"Of {len(ids)} fresh {kind}s, `{name}` has {count} {what}."
-                fail(f"{kind}s {what}", happened, timeline=timeline)
+                fail(f"{kind}s {what}", happened, situation=situation, timeline=timeline)

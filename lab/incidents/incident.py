@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,8 +10,8 @@ from typing import Any, TypeVar
 
 from lab.errors import LabError
 from lab.grading.task import Requirement, Task
-from lab.incidents import duties
-from lab.incidents.shop import SUBSCRIBERS, Cast, Shop
+from lab.incidents import duties, harms
+from lab.incidents.shop import ARRIVAL, SUBSCRIBERS, Cast, Shop
 
 # For each row of the health view, what it reads and whether that is well.
 Health = dict[str, tuple[str, bool]]
@@ -51,7 +52,7 @@ class Incident(Task):
     title = ""
     brief = ""
     post_mortem: PostMortem | None = None
-    recovery = duties.ARRIVAL  # the seconds that orders may take to flow again after the trigger
+    recovery = ARRIVAL  # the seconds that orders may take to flow again after the trigger
     giving_up = "incident.post_mortem()"
 
     def __init__(self, seed: int) -> None:
@@ -68,13 +69,18 @@ class Incident(Task):
             Requirement(name, getattr(self, method)) for method, name in marked.items()
         ]
         self.requirements = [
-            Requirement("limits stay", lambda shop: duties.limits(shop, self.topology.config)),
-            Requirement("orders flow", duties.orders_flow_after_a_restart),
+            Requirement("limits stay", lambda shop: harms.limits_stay(shop, self.topology.config)),
+            Requirement("every service works", duties.every_service_works),
             Requirement("orders flow after the trigger", self._trigger_again),
             *self.own_requirements,
             Requirement("each order once", lambda shop: duties.orders_once(shop, self.strangers)),
-            Requirement("viewers get updates", duties.viewers_get_updates),
-            Requirement("no spare rights", duties.no_spare_rights),
+            Requirement("one copy of each order", harms.one_copy_each),
+            Requirement("fraud is screened", duties.fraud_is_screened),
+            Requirement("viewers get their updates", duties.viewers_get_their_updates),
+            Requirement("photos are shown", duties.photos_are_shown),
+            Requirement("nothing piles up", harms.nothing_piles_up),
+            Requirement("calm when all is well", lambda shop: harms.at_rest(shop, self._rest)),
+            Requirement("no spare rights", harms.no_spare_rights),
         ]
 
     def services(self) -> dict[str, str]:
@@ -118,8 +124,12 @@ class Incident(Task):
         return {part.capitalize(): self.text(text) for part, text in parts.items()}
 
     def _trigger_again(self, shop: Shop) -> str:
+        listeners = shop.listeners()
         self.replay(shop)
         duties.orders_flow(shop, "after the trigger came again", self.recovery)
+        # If it was a timer that brought a subscriber back, that will go off again within this time.
+        came_back = shop.checked_since and shop.listeners() != listeners
+        self._rest = 1 + (time.monotonic() - (shop.checked_since or 0) if came_back else 0)
         return "The trigger came again, and the shop came through."
 
     def _find(self, file: str) -> Path:

@@ -11,14 +11,13 @@ import redis
 
 from lab.errors import LabError
 from lab.grading.verdict import Verdict
-from lab.incidents.duties import START
 from lab.incidents.incident import Health, Incident
 from lab.incidents.server_changes import ServerChanges
-from lab.incidents.shop import SUBSCRIBERS, Shop
+from lab.incidents.shop import START, SUBSCRIBERS, Shop
 from lab.servers.cluster import Cluster
 from lab.servers.lifetime import Stoppable
 from lab.servers.server import Server
-from lab.waiting import in_background
+from lab.waiting import eventually, in_background
 
 _WINDOW, _SETTLING = 8.0, 0.5
 _WHO_DOES = {
@@ -66,6 +65,8 @@ class RunningIncident(Stoppable):
 
     def logs(self, service: str | None = None, lines: int = 8) -> str:
         """The last lines from one service, or from each and from the server."""
+        if type(lines) is not int or lines < 1:
+            raise LabError(f"lines= is a whole number from 1 up, not {lines!r}.")
         logs = {name: each.lines() for name, each in self.shop.services.items()}
         logs["server"] = self.server.logs().splitlines()
         names = [self._known(service, list(logs))] if service else logs
@@ -75,8 +76,15 @@ class RunningIncident(Stoppable):
         """Run a service's file again, with your changes."""
         with self._customers_held:
             self._require_running()
-            self.shop.services[self._known(service, self.services)].start()
+            chosen = self.shop.services[self._known(service, self.services)]
+            if error := chosen.syntax_error():
+                raise LabError(
+                    f"{chosen.file.name} cannot be run, so nothing was restarted.\n{error}"
+                )
+            chosen.start()
             self._restarts += 1
+        if eventually(lambda: not chosen.running, 1):
+            raise LabError(f"{service} stopped as it started.\n{chosen.last_words()}")
 
     def health(self) -> Health:
         shop, now, rows = self.shop, time.monotonic(), {}
@@ -93,9 +101,10 @@ class RunningIncident(Stoppable):
                     for each, n in done.items()
                     if each.isdigit() and int(sent[0]) <= int(each) <= int(sent[-1])
                 )
-                state = (
-                    f"{count} done, of {len(sent)}" if shop.services[name].running else "stopped"
-                )
+                state = f"{count} done, of {len(sent)}"
+                if not shop.services[name].running:
+                    why = shop.services[name].last_words().splitlines()[-1:]
+                    state = ": ".join(["stopped", *why])
                 rows[f"{name}: {kind}s"] = (state, state == f"{len(sent)} done, of {len(sent)}")
         with contextlib.suppress(redis.RedisError):
             rows |= self.task.gauges(shop)
@@ -105,17 +114,23 @@ class RunningIncident(Stoppable):
         with self._customers_held:
             self._require_running()
             try:
+                self.shop.checked_since = time.monotonic()
                 self._restart_services()
                 verdict = self.task.judge(self.shop)
                 if verdict.status == "passed":
                     return replace(verdict, post_mortem=self.task.explanation())
-                return replace(verdict, advice=verdict.advice or self._about_shortcuts())
+                return replace(
+                    verdict,
+                    advice=verdict.advice or self._about_shortcuts(),
+                    traceback=verdict.traceback or self._loops(),
+                )
             except redis.RedisError as error:
                 happened = f"The shop cannot use its broker: {error}"
                 return Verdict(
                     self.task.name, "wrong", mistake="broker unusable", happened=happened
                 )
             finally:
+                self.shop.checked_since = None
                 self.shop.recent.clear()
 
     def stop(self) -> None:
@@ -134,9 +149,7 @@ class RunningIncident(Stoppable):
         """Until each has subscribed or, if it cannot, has said something."""
         deadline, wanted = time.monotonic() + START, {*SUBSCRIBERS, "dashboard"}
         while wanted and time.monotonic() < deadline:
-            for node in self.shop.nodes:
-                with node.client() as client:
-                    wanted -= {each["user"] for each in client.client_list(_type="pubsub")}
+            wanted -= {each["user"] for each in self.shop.clients() if "P" in each["flags"]}
             wanted -= {name for name in wanted if self.shop.services[name].lines()}
             time.sleep(0.05)
 
@@ -165,12 +178,28 @@ class RunningIncident(Stoppable):
                 self._server_changes.save()
 
     def _about_shortcuts(self) -> str:
-        killed = "cmdstat_client|kill" in self.shop.admin.info("commandstats")
-        if not (killed or self._restarts or self.server.logs().count("Ready to accept") > 1):
+        self._save_server_changes()
+        files = {self.folder / f"{name}.py": file for name, file in self.task.files().items()}
+        if self._server_changes.saved or any(
+            not own.exists() or own.read_bytes() != first.read_bytes()
+            for own, first in files.items()
+        ):
             return ""
-        return (
-            "Killing clients and restarting clear a symptom only until its trigger comes "
-            "again, and the check replays the trigger."
+        return "No file and no setting has changed yet. " + (
+            "A restart clears a symptom only until its trigger comes again, and the check replays "
+            "the trigger."
+            if self._restarts
+            else "If you have edited a service, save it."
+        )
+
+    def _loops(self) -> str:
+        used = self.shop.cpu()
+        time.sleep(0.4)
+        states = {name: self.shop.services[name].state() for name in self.shop.spinning(used, 0.4)}
+        return "\n\n".join(
+            f"{name} keeps a processor busy, here:\n{state.stack}"
+            for name, state in states.items()
+            if state
         )
 
     def _require_running(self) -> None:

@@ -31,15 +31,15 @@ class ServerChanges:
             for owner, password in passwords.items()
         }
         self._first = self._read()
-        self._saved: State = {}
+        self.saved: State = {}
         self._saving = threading.Lock()
 
     def restore(self) -> None:
         if not self._file.exists():
             return
         try:
-            self._saved = json.loads(self._file.read_bytes())["nodes"]
-            for name, changes in self._saved.items():
+            self.saved = json.loads(self._file.read_bytes())["nodes"]
+            for name, changes in self.saved.items():
                 self._apply(self._nodes[name], changes)
         except (ValueError, KeyError, TypeError, AttributeError, redis.ResponseError) as error:
             raise LabError(
@@ -49,10 +49,10 @@ class ServerChanges:
 
     def save(self) -> None:
         with self._saving:
-            if (changes := self._changes()) != self._saved:
+            if (changes := self._changes()) != self.saved:
                 stored = {"format": FORMAT, "nodes": changes}
                 write_whole(self._file, json.dumps(stored, indent=1).encode())
-                self._saved = changes
+                self.saved = changes
 
     def _changes(self) -> State:
         changes = {}

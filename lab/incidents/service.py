@@ -1,25 +1,31 @@
 """One of the shop's services: the learner's file, running as a process."""
 
 import contextlib
+import json
 import os
+import secrets
 import sys
 import threading
+import traceback
 from collections import Counter, deque
+from dataclasses import dataclass
 from pathlib import Path
 
 import psutil
 
 from lab.servers.supervised import Supervised
+from lab.waiting import eventually
 
-# Runs a file as `python FILE` does, but writes its output a line at a time. With `python -u`, each
-# argument of a `print` is written by itself, and the lines of several threads run into each other.
-_RUN = """
-import pathlib, sys
-sys.stdout.reconfigure(line_buffering=True, write_through=False)
-file = pathlib.Path(sys.argv[1])
-sys.path[0] = str(file.parent)
-exec(compile(file.read_bytes(), file, "exec"), {"__name__": "__main__", "__file__": str(file)})
-"""
+_RUN = Path(__file__).with_name("run_service.py")
+
+
+@dataclass(frozen=True)
+class State:
+    """The seconds that it has computed, the objects that it holds, and its own lines being run."""
+
+    cpu: float
+    objects: int
+    stack: str
 
 
 class Service:
@@ -30,29 +36,33 @@ class Service:
         self._lock = threading.Lock()
         self._lines: deque[str] = deque(maxlen=4000)
         self._process: Supervised | None = None
+        self._pipes: dict[str, int] = {}
         self._unfinished_line = ""
+        self._since_start: deque[str] = deque(maxlen=20)
 
     def start(self) -> None:
         self.stop()
         process = Supervised()
-        os.mkfifo(requests := process.folder / "requests")
-        script = 'exec "$0" -c "$1" "$2" <requests'
+        script = 'exec "$0" -P "$1" "$2" <requests'
         with self._lock:
-            self._requests = os.open(requests, os.O_RDWR | os.O_NONBLOCK)
+            for name in ("requests", "questions"):
+                os.mkfifo(process.folder / name)
+                self._pipes[name] = os.open(process.folder / name, os.O_RDWR | os.O_NONBLOCK)
             process.start(
                 ["/bin/sh", "-c", script, sys.executable, _RUN, self.file], env=self.environment
             )
             self._process = process
+            self._since_start.clear()
         process.wait_until_spawned()
 
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.running
 
-    def send(self, line: str) -> bool:
+    def send(self, line: str, pipe: str = "requests") -> bool:
         """Return False if the service is too far behind to take it."""
         with self._lock, contextlib.suppress(BlockingIOError):
-            return bool(self._process and os.write(self._requests, f"{line}\n".encode()))
+            return bool(self._process and os.write(self._pipes[pipe], f"{line}\n".encode()))
         return False
 
     def lines(self) -> list[str]:
@@ -63,6 +73,7 @@ class Service:
                     self._unfinished_line[-500:] + self._process.read_on()
                 ).split("\n")
                 self._lines.extend(line[:500] for line in new)
+                self._since_start.extend(line[:500] for line in new[-20:])
             return list(self._lines)
 
     def done(self, kind: str) -> Counter[str]:
@@ -70,6 +81,37 @@ class Service:
         return Counter(
             line.removeprefix(prefix) for line in self.lines() if line.startswith(prefix)
         )
+
+    def forget_output(self) -> None:
+        self.lines()
+        with self._lock:
+            self._lines.clear()
+
+    def syntax_error(self) -> str:
+        """Why its file cannot be run at all, if it cannot."""
+        try:
+            compile(self.file.read_bytes(), self.file, "exec")
+        except (SyntaxError, ValueError, OSError) as error:
+            return self._short("".join(traceback.format_exception_only(error)))
+        return ""
+
+    def last_words(self) -> str:
+        self.lines()
+        return self._short("\n".join(it for it in self._since_start if not it.startswith("done ")))
+
+    def state(self) -> State | None:
+        """None if it has stopped, or is in a call that lets nothing else in its process run."""
+        if not (process := self._process):
+            return None
+        self.send(question := secrets.token_hex(4), "questions")
+        answer = process.folder / f"answer {question}"
+        eventually(lambda: answer.exists() or not self.running, 3)
+        try:
+            said = json.loads(answer.read_bytes())
+            answer.unlink()
+        except FileNotFoundError:
+            return None
+        return State(said["cpu"], said["objects"], self._short(said["stack"]))
 
     def freeze(self) -> None:
         for process in self._process.processes if self._process else ():
@@ -80,7 +122,11 @@ class Service:
         self.lines()
         with self._lock:
             process, self._process = self._process, None
+            while self._pipes:
+                os.close(self._pipes.popitem()[1])
             if process:
-                os.close(self._requests)
                 process.kill()
                 process.stop()
+
+    def _short(self, text: str) -> str:
+        return text.replace(f"{self.file.parent}/", "").rstrip()

@@ -1,23 +1,46 @@
 """The running shop: a broker, four services, and the customers who keep them busy."""
 
+import contextlib
 import itertools
 import json
 import random
 import time
 from collections import deque
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from lab.files import write_whole
+from lab.grading.verdict import Failed
 from lab.incidents.service import Service
+from lab.instruments.recorder import Recorder, subscriptions
 from lab.instruments.relay import Relay
 from lab.servers.lifetime import new_password
-from lab.servers.server import Address
+from lab.servers.server import Address, Server
 from lab.waiting import eventually
 
 SUBSCRIBERS = ("mailer", "warehouse")
 RIGHTS = ("~*", "&*", "+@all", "-@dangerous")
+START = 8.0  # for the services to start, on a busy machine
+ARRIVAL = 4.0
+DEADLINE = 90.0  # for a whole check
+
+
+def fail(mistake: str, happened: str, **findings: Any) -> NoReturn:
+    """`findings` are further fields of the verdict, such as `expected` and `advice`."""
+    raise Failed("wrong", mistake=mistake, happened=happened, **findings)
+
+
+@dataclass(frozen=True)
+class Announcement:
+    """How a checkout published an order. A repair may have changed any part of that."""
+
+    node: Server
+    command: str
+    channel: bytes
+    payload: bytes
+    order: str
 
 
 class Cast:
@@ -47,6 +70,8 @@ class Shop:
         self.recent: dict[str, deque[tuple[float, str]]] = {}
         self._ids = itertools.count(cast.pick(1001, 20001, 70001))
         self.passwords: dict[str, str] = {}
+        self.checked_since: float | None = None
+        self._clients = {node: node.client() for node in self.nodes}
         for name, file in files.items():
             if not (folder / f"{name}.py").exists():
                 write_whole(folder / f"{name}.py", file.read_bytes())
@@ -80,10 +105,22 @@ class Shop:
         return order
 
     def viewers(self, action: str, viewers: Iterable[str]) -> None:
-        dashboard = self.services["dashboard"]
-        for line in (f"{action} {viewer}" for viewer in viewers):
-            if not eventually(lambda: dashboard.send(line) or not dashboard.running, 3):  # noqa: B023
-                return
+        self._tell_dashboard([f"{action} {viewer}" for viewer in viewers], 0)
+
+    def come_and_go(self, count: int) -> None:
+        """So many viewers join and leave."""
+        viewers = [self.new_id() for _ in range(count)]
+        lines = [f"{action} {viewer}" for viewer in viewers for action in ("join", "leave")]
+        self._tell_dashboard(lines, 3 * ARRIVAL)
+        self.catch_dashboard_up()
+
+    def catch_dashboard_up(self) -> None:
+        """Return once it has taken every request so far. In a check, it fails if it does not."""
+        self.viewers("join", [last := self.new_id()])
+        late = self.reaches(lambda: self.update(last, ""), "update", ["dashboard"], 3 * ARRIVAL)
+        if late and self.checked_since:
+            self.blame("dashboard", f"A viewer joined, and had no update in {3 * ARRIVAL:g} s.")
+        self.viewers("leave", [last])
 
     def update(self, viewer: str, kind: str = "update") -> str:
         self.admin.publish(f"{self.cast.env}:tracking:{viewer}:status", update := self.new_id(kind))
@@ -100,6 +137,101 @@ class Shop:
         for channel, order in zip(channels, ids, strict=True):
             self.admin.publish(channel, json.dumps({"id": order}))
         return ids
+
+    def overhear(self, checkout: str) -> list[Announcement]:
+        """Have a checkout take an order, and return each message in which it announced that."""
+        wanted = [(self.server, "PUBLISH", subscriptions(patterns="*"))] + [
+            (node, "SPUBLISH", subscriptions(shard_channels=names))
+            for node in self.nodes
+            if (names := node.call("PUBSUB", "SHARDCHANNELS"))
+        ]
+        with contextlib.ExitStack() as stack:
+            panes = [
+                (command, stack.enter_context(contextlib.closing(Recorder(node, names))))
+                for node, command, names in wanted
+            ]
+            self.services[checkout].send(order := self.new_id())
+            if not self.wait(lambda: order in self.services[checkout].done("order")):
+                self.blame(checkout, f"It did not take an order in {ARRIVAL:g} s.")
+            for _, pane in panes:
+                pane.catch_up()
+            return [
+                Announcement(pane.server, command, message.channel, message.data, order)
+                for command, pane in panes
+                for message in pane.messages
+                if order.encode() in message.data
+            ]
+
+    def announce(self, like: Announcement, count: int, padding: int = 0) -> None:
+        """Publish orders faster than a checkout can, and return once the subscribers have done them."""
+        orders = [self.new_id() for _ in range(count)]
+        with self._clients[like.node].pipeline(transaction=False) as batch:
+            for order in orders:
+                payload = like.payload.replace(like.order.encode(), order.encode())
+                spaces = (
+                    b" " * padding * payload.startswith(b"{")
+                )  # only JSON is sure to allow them
+                batch.execute_command(like.command, like.channel, payload + spaces)
+            batch.execute()
+        for name in self.reaches(lambda: orders[-1], "order", SUBSCRIBERS, 3 * ARRIVAL):
+            self.blame(
+                name, f"{count:,} orders came at once, and it fell {3 * ARRIVAL:g} s behind."
+            )
+
+    def clients(self, nodes: Iterable[Server] = ()) -> list[dict[str, Any]]:
+        """The rows of CLIENT LIST."""
+        return [row for node in nodes or self.nodes for row in self._clients[node].client_list()]
+
+    def subscriptions(self, user: str) -> int:
+        own = (row for row in self.clients() if row["user"] == user)
+        return sum(int(row[kind]) for row in own for kind in ("sub", "psub", "ssub"))
+
+    def listeners(self) -> dict[str, str]:
+        """For each subscribed connection of the mailer and the warehouse, its user."""
+        return {
+            f"{row['laddr']} {row['id']}": row["user"]
+            for row in self.clients()
+            if row["user"] in SUBSCRIBERS and "P" in row["flags"]
+        }
+
+    def stored(self) -> int:
+        """The bytes in keys that never expire."""
+        script = """local sum = 0
+            for _, key in ipairs(redis.call('KEYS', '*')) do
+                if redis.call('TTL', key) == -1 then
+                    sum = sum + redis.call('MEMORY', 'USAGE', key, 'SAMPLES', 0)
+                end
+            end
+            return sum"""
+        return sum(int(node.call("EVAL", script, 0)) for node in self.nodes)
+
+    def cpu(self) -> dict[str, float]:
+        states = {name: service.state() for name, service in self.services.items()}
+        return {name: state.cpu for name, state in states.items() if state}
+
+    def spinning(self, used: dict[str, float], seconds: float) -> list[str]:
+        """The services that have been busy in the seconds since `cpu()` gave `used`."""
+        return [name for name, now in self.cpu().items() if now - used.get(name, now) > seconds / 8]
+
+    def blame(self, name: str, happened: str) -> NoReturn:
+        """End a check, with the lines of this service that are being run."""
+        state = self.services[name].state()
+        where = f"{name} is here:\n{state.stack}" if state and state.stack else ""
+        fail(f"{name} broken", f"`{name}` is not doing its job. {happened}", traceback=where)
+
+    def wait(self, condition: Callable[[], object], limit: float = ARRIVAL) -> bool:
+        """Whether the condition comes true in time. A check ends if a service does, or its time."""
+
+        def look() -> object:
+            for name, service in self.services.items() if self.checked_since else ():
+                if not service.running:
+                    fail("crashed", f"`{name}` has stopped.", traceback=service.last_words())
+            if self.checked_since and time.monotonic() > self.checked_since + DEADLINE:
+                happened = f"The shop was so slow that the check gave up after {DEADLINE:g} s."
+                raise Failed("timed out", mistake="timed out", happened=happened)
+            return condition()
+
+        return eventually(look, limit)
 
     def allows(self, user: str, command: str) -> bool:
         return bool(self.server.call("ACL", "DRYRUN", user, *command.split()) == "OK")
@@ -118,7 +250,7 @@ class Shop:
 
         while waiting and time.monotonic() < deadline:
             sent.add(send())
-            eventually(all_heard, 0.15)
+            self.wait(all_heard, 0.15)
         return waiting
 
     def close(self) -> None:
@@ -126,3 +258,14 @@ class Shop:
             service.stop()
         if self.relay:
             self.relay.close()
+
+    def _tell_dashboard(self, lines: list[str], limit: float) -> None:
+        """What it has not taken by the limit is dropped, as a website would give up."""
+        dashboard, waiting = self.services["dashboard"], deque(lines)
+
+        def all_sent() -> bool:
+            while waiting and dashboard.send(waiting[0]):
+                waiting.popleft()
+            return not (waiting and dashboard.running)
+
+        self.wait(all_sent, limit)

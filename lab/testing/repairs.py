@@ -60,7 +60,6 @@ def send(line: str) -> Step:
 
 
 def restart(running: RunningIncident) -> None:
-    """Hang up on every subscriber, and restart every service."""
+    """Hang up on every subscriber, and restart the culprit."""
     send("CLIENT KILL TYPE pubsub")(running)
-    for service in running.services:
-        running.restart(service)
+    running.restart(running.task.cast.culprit)

@@ -150,9 +150,9 @@ assert "== checkout" in incident.logs()
 
 # %% [markdown]
 """
-**Repair.** Change the server's settings from the console, or edit a service: open its file from the folder that the health view names, `incident.folder`, in the file browser on the left, and save it. `incident.restart("mailer")` runs your version. Keep the lines that print `done`, since that is how the shop knows what was done.
+**Repair.** Change the server's settings from the console, or edit a service: open its file from the folder that the health view names, `incident.folder`, in the file browser on the left, and save it. `incident.restart("mailer")` runs your version. Keep the lines that print `done` and `showing a photo`, since that is how the shop knows what was done.
 
-**Check.** This restarts every service, replays whatever set the incident off, and looks at what arrives, and at the limits and rights in force. So killing clients or restarting things will not do, and nor will raising a limit or granting everything. It takes up to twenty seconds, and a pass comes with the **post-mortem**: the cause, the evidence, the repair, and the alert that would have caught it.
+**Check.** This restarts every service, replays whatever set the incident off, and then tries the whole shop. Each order must be screened for fraud, sent once to each subscriber and done once, and viewers must get their updates and photos. Your repair must also do no harm: no limit raised, no spare right, no reconnecting or computing without a cause, and nothing that grows for ever (a service may remember 10,000 orders). So a restart will not do, and nor will a workaround that leaves the cause. A check usually takes 5 to 20 seconds, and gives up after 90. A pass comes with the **post-mortem**: the cause, the evidence, the repair, and the alert that would have caught it.
 """
 
 # %%

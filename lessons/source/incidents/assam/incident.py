@@ -1,4 +1,4 @@
-from lab.incidents import ARRIVAL, SUBSCRIBERS, Incident, PostMortem, Shop, fail
+from lab.incidents import ARRIVAL, SUBSCRIBERS, Incident, PostMortem, Shop, fail, requirement
 
 
 class SharedChannels(Incident):
@@ -33,19 +33,23 @@ class SharedChannels(Incident):
         if tick % 2:
             self._test_order(shop)
 
-    def strangers(self, shop: Shop) -> list[str]:
-        if shop.reaches(lambda: self._test_order(shop), "order", ["staging"], ARRIVAL):
+    @requirement("staging has a channel of its own")
+    def staging_has_a_channel_of_its_own(self, shop: Shop) -> None:
+        if shop.reaches(lambda: self._test_order(shop), "order", ["staging"], 2 * ARRIVAL):
             fail("staging broken", "Staging can no longer take its own test orders.")
-        return [
-            *shop.services["staging"].done("order").keys() & self._fresh,
-            *super().strangers(shop),
-        ]
+        if not (theirs := shop.overhear("staging")):
+            fail("staging broken", "Staging announces no order, so nobody can test its services.")
+        ours = {each.channel for each in shop.overhear("checkout")}
+        for channel in ours & {each.channel for each in theirs}:
+            fail(
+                "channel shared",
+                f"Staging's test orders still travel on `{channel.decode()}`, with the real ones. "
+                "Every subscriber must sort them, and the first that forgets will pack one.",
+            )
 
-    def trigger(self, shop: Shop) -> None:
-        self._fresh: set[str] = set()
+    def strangers(self, shop: Shop) -> list[str]:
+        return [*(each.order for each in shop.overhear("staging")), *super().strangers(shop)]
 
     def _test_order(self, shop: Shop) -> str:
         shop.services["staging"].send(order := shop.new_id())
-        if len(self._fresh) < 100:
-            self._fresh.add(order)
         return order

@@ -1,5 +1,4 @@
-from lab.incidents import ARRIVAL, Incident, PostMortem, Shop, fail, requirement
-from lab.waiting import eventually
+from lab.incidents import Incident, PostMortem, Shop, fail, requirement
 
 
 class DrainedPool(Incident):
@@ -25,31 +24,21 @@ class DrainedPool(Incident):
         return {"checkout": "checkout.py"}
 
     def trigger(self, shop: Shop) -> None:
-        self._subscribes_before = self._subscribes(shop)
         orders = [shop.order() for _ in range(60)]
-        eventually(
-            lambda: any(orders[-1] in line for line in shop.services["checkout"].lines()), ARRIVAL
-        )
+        shop.wait(lambda: any(orders[-1] in line for line in shop.services["checkout"].lines()))
 
-    @requirement("orders are screened, on few connections")
-    def orders_are_screened_on_few_connections(self, shop: Shop) -> None:
-        if (
-            self._subscribes(shop) - self._subscribes_before < 30
-            and not shop.admin.pubsub_channels("*fraud*")
-            and not shop.admin.pubsub_numpat()
-        ):
-            fail(
-                "screening removed",
-                "The checkout no longer listens for the fraud team's objections.",
-            )
-        if (held := sum(each["user"] == "checkout" for each in shop.admin.client_list())) > 12:
-            fail(
-                "limit raised",
-                f"The checkout holds {held} connections. A larger pool only drains later.",
-            )
-
-    def _subscribes(self, shop: Shop) -> int:
-        return int(shop.admin.info("commandstats").get("cmdstat_subscribe", {"calls": 0})["calls"])
+    @requirement("connections are given back")
+    def connections_are_given_back(self, shop: Shop) -> None:
+        """It is looked at after each order, since a pool that is emptied now and then still leaks."""
+        checkout = shop.services["checkout"]
+        for order in (shop.order() for _ in range(12)):
+            shop.wait(lambda: any(order in line for line in checkout.lines()))  # noqa: B023
+            if (held := sum(each["user"] == "checkout" for each in shop.clients())) > 4:
+                fail(
+                    "still leaking",
+                    f"The checkout takes one order at a time, and holds {held} connections.",
+                    advice="Whatever the pool's size, and however often it is emptied, it fills again.",
+                )
 
     def traffic(self, shop: Shop, tick: int) -> None:
         if shop.admin.info("clients")["connected_clients"] < 300:  # whatever the pool's size

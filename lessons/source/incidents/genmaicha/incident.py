@@ -1,4 +1,4 @@
-from lab.incidents import Incident, PostMortem, Shop
+from lab.incidents import Incident, PostMortem, Shop, fail, requirement
 from lab.instruments.relay import Relay
 
 
@@ -33,3 +33,12 @@ class HalfOpen(Incident):
     def trigger(self, shop: Shop) -> None:
         assert shop.relay
         shop.relay.go_silent()
+        self._attempts = shop.relay.attempts
+
+    @requirement("the proxy stays")
+    def the_proxy_stays(self, shop: Shop) -> None:
+        if shop.relay and shop.relay.attempts == self._attempts:
+            fail(
+                "proxy avoided",
+                f"The {self.cast.culprit} goes round the proxy, and would be as deaf on any other link.",
+            )

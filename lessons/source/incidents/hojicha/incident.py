@@ -12,7 +12,6 @@ from lab.incidents import (
     requirement,
 )
 from lab.servers import Single
-from lab.waiting import eventually
 
 _MB = 1024 * 1024
 
@@ -54,7 +53,7 @@ class SqueezedCache(Incident):
         return {"dashboard": "dashboard.py"}
 
     def trigger(self, shop: Shop) -> None:
-        eventually(lambda: shop.admin.pubsub_channels(f"{self.cast.env}:photos"), ARRIVAL)
+        self._wait_for_dashboard(shop)
         self._fill_cache(shop)
         self._photos(shop, 1200)
 
@@ -65,7 +64,8 @@ class SqueezedCache(Incident):
             self._fill_cache(shop)
 
     def replay(self, shop: Shop) -> None:
-        eventually(lambda: shop.admin.pubsub_channels(f"{self.cast.env}:photos"), 2 * ARRIVAL)
+        if not self._wait_for_dashboard(shop):
+            fail("photos lost", "The dashboard no longer listens for photos, so it shows none.")
         shop.services["dashboard"].freeze()
         self.trigger(shop)
         self._at_worst = self._cached(shop), self._memory(shop)
@@ -83,7 +83,7 @@ class SqueezedCache(Incident):
 
     @requirement("the dashboard keeps up")
     def dashboard_keeps_up(self, shop: Shop) -> None:
-        eventually(lambda: shop.admin.pubsub_channels(f"{self.cast.env}:photos"), 2 * ARRIVAL)
+        self._wait_for_dashboard(shop)
         self._photos(shop, 30)
         if shop.reaches(shop.visit, "update", ["dashboard"], ARRIVAL):
             fail(
@@ -95,6 +95,12 @@ class SqueezedCache(Incident):
     def gauges(self, shop: Shop) -> Health:
         left = self._cached(shop)
         return {"prices cached": (f"{left} of {self._PRICES}", left == self._PRICES)}
+
+    def _wait_for_dashboard(self, shop: Shop) -> bool:
+        channel = f"{self.cast.env}:photos"
+        return shop.wait(
+            lambda: shop.admin.pubsub_channels(channel) or shop.admin.pubsub_numpat(), ARRIVAL
+        )
 
     def _photos(self, shop: Shop, count: int) -> None:
         for _ in range(count // 10):

@@ -27,8 +27,20 @@ class NoChannelRights(Incident):
 
     @requirement("only its own channels")
     def only_its_own_channels(self, shop: Shop) -> None:
-        if shop.allows(self.cast.culprit, "SUBSCRIBE bank:card-payments"):
-            fail(
-                "too many rights",
-                "It can now listen to anything, such as card payments. Grant only the orders.",
-            )
+        env = self.cast.env
+        others = {
+            "bank:card-payments": "card payments",
+            f"{env}:payments:paid": "card payments",
+            f"{env}:tracking:1001:status": "a customer's parcel",
+            f"{env}:fraud:1001": "the fraud team",
+            f"{env}:photos": "every photo",
+            "staging:orders:paid": "another shop's orders",
+        }
+        for name in SUBSCRIBERS:
+            for channel, what in others.items():
+                if shop.allows(name, f"SUBSCRIBE {channel}"):
+                    fail(
+                        "too many rights",
+                        f"`{name}` can now listen to {what}, on `{channel}`.",
+                        advice="Grant only this shop's orders.",
+                    )

@@ -5,4 +5,5 @@ REPAIRS = [
     FalseRepair(
         "only its own channels", send("ACL SETUSER {culprit} allchannels"), says="card payments"
     ),
+    FalseRepair("only its own channels", send("ACL SETUSER {culprit} &{env}:*"), says="{env}:pay"),
 ]

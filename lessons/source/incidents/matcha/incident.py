@@ -1,7 +1,7 @@
 import statistics
 from collections import deque
 
-from lab.incidents import ARRIVAL, Health, Incident, PostMortem, Shop, fail, requirement
+from lab.incidents import Health, Incident, PostMortem, Shop, fail, requirement
 
 
 class LeakedPatterns(Incident):
@@ -31,22 +31,16 @@ class LeakedPatterns(Incident):
         return {"dashboard": self.cast.pick("other_family.py", "other_string.py")}
 
     def trigger(self, shop: Shop) -> None:
-        for viewer in (shop.new_id() for _ in range(5000)):
-            shop.viewers("join", [viewer])
-            shop.viewers("leave", [viewer])
-        shop.viewers("join", [last := shop.new_id()])
-        shop.reaches(lambda: shop.update(last, kind=""), "update", ["dashboard"], 3 * ARRIVAL)
+        self._timings = deque[float](maxlen=15)
+        shop.come_and_go(5000)
 
     @requirement("viewers leave nothing behind")
     def viewers_leave_nothing_behind(self, shop: Shop) -> None:
-        if (held := shop.admin.pubsub_numpat() + len(shop.admin.pubsub_channels())) > 50:
+        if (held := shop.subscriptions("dashboard")) > 50:
             fail(
                 "still leaking",
                 f"5,000 viewers came and went, and left {held:,} subscriptions behind.",
             )
-
-    def prepare(self, shop: Shop) -> None:
-        self._timings = deque[float](maxlen=15)
 
     def traffic(self, shop: Shop, tick: int) -> None:
         super().traffic(shop, tick)
@@ -58,4 +52,5 @@ class LeakedPatterns(Incident):
 
     def gauges(self, shop: Shop) -> Health:
         usual = statistics.median(list(self._timings) or [0])
-        return {"broker's time for a message": (f"{usual:.0f} µs", usual < 25)}
+        well = shop.admin.pubsub_numpat() < 500  # what a time means depends on the machine
+        return {"broker's time for a message": (f"{usual:.0f} µs", well)}

@@ -1,0 +1,44 @@
+"""Runs a service as `python FILE` would, and reports on it whenever the lab asks.
+
+This is a program of its own, which imports nothing of the lab's.
+"""
+
+import gc
+import json
+import sys
+import threading
+import time
+import traceback
+from pathlib import Path
+from typing import Any
+
+
+def report(home: Path, own: Path) -> None:
+    """For each line that comes, write how much it has computed, what it holds, and where it is."""
+    with (home / "questions").open() as questions:
+        for question in questions:
+            gc.collect()
+            state: dict[str, Any] = {"objects": sys.getallocatedblocks()}
+            state["stack"] = "".join(
+                line
+                for frame in sys._current_frames().values()
+                for line in traceback.format_stack(frame)
+                if str(own) in line
+            )
+            state["cpu"] = time.process_time() - time.thread_time()
+            (home / "answer").write_text(json.dumps(state))
+            (home / "answer").rename(home / f"answer {question.strip()}")
+
+
+if __name__ == "__main__":
+    file = Path(sys.argv[1])
+    threading.Thread(target=report, args=(Path.cwd(), file.parent), daemon=True).start()
+    # With `python -u`, each argument of a `print` is written by itself, and threads' lines mingle.
+    sys.stdout.reconfigure(line_buffering=True, write_through=False)  # type: ignore[union-attr]
+    sys.path.insert(0, str(file.parent))
+    try:
+        code = compile(file.read_bytes(), file, "exec")
+        exec(code, {"__name__": "__main__", "__file__": str(file)})
+    except Exception as error:
+        traceback.print_exception(error.with_traceback(sys.exc_info()[2].tb_next))  # type: ignore[union-attr]
+        sys.exit(1)
