@@ -1,10 +1,7 @@
 """An exercise: a task whose answer is a function or a class, tried on fresh servers."""
 
-import ast
 import contextlib
-import inspect
 import sys
-import textwrap
 import threading
 from collections import defaultdict
 from collections.abc import Callable
@@ -12,9 +9,10 @@ from types import ModuleType
 from typing import Any
 
 from lab.errors import LabError
+from lab.grading import causes
 from lab.grading.task import Requirement, Task
 from lab.grading.trial import Trial
-from lab.grading.verdict import Verdict
+from lab.grading.verdict import Failed, Verdict
 from lab.servers.topology import Topology
 
 Scenario = Callable[[Trial], str | None]
@@ -51,36 +49,18 @@ class Exercise(Task):
         return add
 
     def grade(self, answer: Callable[..., Any]) -> Verdict:
-        if _has_bare_except(answer):
-            return Verdict(
-                self.name,
-                "wrong",
-                {each.name: "not reached" for each in self.requirements},
-                mistake="bare except",
-                happened="Your code has a bare `except:`, so it was not run. That catches even the "
-                "request to stop, and neither a deadline nor Ctrl+C could end it.",
-                advice="Name what you expect to go wrong, or write `except Exception:`.",
-            )
         with _one_at_a_time, contextlib.ExitStack() as stack:
-            stack.callback((broker := self.topology.start()).stop)
+            try:
+                stack.callback((broker := self.topology.start()).stop)
+            except (LabError, OSError) as error:
+                return Verdict(self.name, "not checked", **causes.in_the_lab(str(error)).findings)
             trial = Trial(answer, broker)
             try:
                 verdict = self.judge(trial)
             finally:
                 remark = trial.close()
-        return verdict.adding(remark if verdict.status in ("passed", "timed out") else "")
+        verdict = verdict.adding(remark if verdict.status in ("passed", "timed out") else "")
+        return verdict.adding(trial.runner.about_output())
 
-
-def _has_bare_except(answer: Callable[..., Any]) -> bool:
-    """Whether the answer, where its source can be had, swallows every exception somewhere."""
-    parts = vars(answer).values() if inspect.isclass(answer) else [answer]
-    for function in filter(inspect.isfunction, parts):
-        try:
-            tree = ast.parse(textwrap.dedent(inspect.getsource(function)))
-        except (OSError, SyntaxError):
-            continue
-        for node in ast.walk(tree):
-            bare = isinstance(node, ast.ExceptHandler) and node.type is None
-            if bare and not any(isinstance(inner, ast.Raise) for inner in ast.walk(node)):
-                return True
-    return False
+    def explain(self, trial: Trial, error: Exception) -> Failed:
+        return trial.explain(error)

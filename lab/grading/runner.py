@@ -5,18 +5,23 @@ call gets a thread of its own or, if the answer is async, a task on one shared e
 that those start in turn are adopted, so that their errors are seen and none is left behind.
 
 Stopping goes by steps: a moment to finish; then the answer's connections are broken, which wakes a
-thread that is blocked in a read; then an exception is raised inside each thread that is left.
+thread that is blocked in a read; then an exception is raised inside each thread that is left. A
+thread that catches even that, again and again, is put to sleep for good.
 """
 
+import asyncio
+import concurrent.futures.thread
 import ctypes
 import inspect
-import logging
 import sys
 import threading
+import traceback
 from collections.abc import Callable
-from concurrent.futures import Future
+from concurrent.futures import Future, wait
 from typing import Any
 
+from lab.grading.own_code import is_learners, own_frames
+from lab.grading.surroundings import MOST_OUTPUT, Surroundings
 from lab.instruments.chat import is_farewell
 from lab.loop import Loop
 from lab.waiting import eventually
@@ -31,6 +36,20 @@ class _Stop(KeyboardInterrupt):
     """
 
 
+class _Sleep(_Stop):
+    """Made in the thread that it is raised in, which then stops at its next line of the answer's."""
+
+    def __init__(self) -> None:
+        for frame, _ in traceback.walk_stack(sys._getframe()):
+            if is_learners(frame.f_code.co_filename):
+                frame.f_trace = _sleep
+        sys.settrace(lambda *_: None)
+
+
+def _sleep(*_: object) -> None:
+    threading.Event().wait()
+
+
 class Runner:
     """Owns the threads that run the answer, and every thread that those start in turn."""
 
@@ -40,18 +59,12 @@ class Runner:
         self._own: set[threading.Thread] = set()
         self._loop: Loop | None = None
         self._stopping = False
-        # Answers and libraries would log every fault that the check injects.
-        self._logging_level = logging.root.manager.disable
-        logging.disable()
+        self._tasks: dict[Future[Any], asyncio.Task[Any] | None] = {}
+        self.surroundings = Surroundings(
+            lambda: threading.current_thread() in self._threads, self.thread_errors.append
+        )
         # Python does not record which thread started which, so starts are watched until `stop`.
-        self._plain_start = plain_start = threading.Thread.start
-
-        def watched_start(thread: threading.Thread) -> None:
-            if threading.current_thread() in self._threads:
-                self._adopt(thread)
-            plain_start(thread)
-
-        threading.Thread.start = watched_start  # type: ignore[method-assign,assignment]
+        self.surroundings.patch(threading.Thread, "start", lambda start, it: start(self._adopt(it)))
 
     def start(self, function: Callable[..., Any], *args: Any, on_loop: bool) -> Future[Any]:
         """Begin a call: in a thread of its own, or on the event loop, awaiting its result."""
@@ -64,6 +77,7 @@ class Runner:
                 result.set_exception(error)
 
         async def call_and_await() -> None:
+            self._tasks[result] = asyncio.current_task()
             try:
                 value = function(*args)
                 result.set_result(await value if inspect.isawaitable(value) else value)
@@ -78,37 +92,57 @@ class Runner:
             self._spawn(call)
         return result
 
+    def loop_is_blocked(self) -> bool:
+        return bool(self._loop and wait([self._loop.submit(asyncio.sleep(0))], 1).not_done)
+
+    def whereabouts(self, call: Future[Any] | None = None) -> str:
+        """The answer's own lines that are being run or, failing any, at which `call` is awaiting."""
+        frames = sys._current_frames()
+        running = (frames[thread.ident] for thread in self._threads if thread.ident in frames)
+        stack = next(filter(None, (own_frames(traceback.extract_stack(it)) for it in running)), [])
+        task = self._tasks.get(call) if call and not stack else None
+        awaited: Any = task and task.get_coro()
+        while frame := getattr(awaited, "cr_frame", None):
+            stack += own_frames(traceback.extract_stack(frame, limit=1))
+            awaited = awaited.cr_await
+        return f"It was here:\n{''.join(traceback.format_list(stack))}".rstrip() if stack else ""
+
     def stop(self, break_connections: Callable[[], object]) -> str:
         """End every thread. Return a remark on any that the answer left behind."""
         self._stopping = True
-        try:
+        with self.surroundings:
             if self._loop:
                 self._loop.close(wait=0)
             eventually(lambda: not self._busy(), _GRACE)
             strays = set(self._busy()) - self._own
             break_connections()
-            for _ in range(8):
+            for exception in [_Stop] * 6 + [_Sleep] * 2:
                 if eventually(lambda: not self._busy(), _GRACE):
-                    return (
-                        "Your code left a thread running. The check stopped it." if strays else ""
-                    )
-                self._interrupt()
+                    return "Your code left a thread running. The check stopped it." * bool(strays)
+                self._interrupt(exception)
+            for thread in self._busy():  # Python would wait for a pool's threads as it exits
+                concurrent.futures.thread._threads_queues.pop(thread, None)  # type: ignore[attr-defined]
             return (
-                "A thread of your code is asleep or blocked, and will end when it wakes. "
-                "If the notebook turns slow, restart the kernel."
+                "A thread of your code did not stop when told to: it is blocked, or it has a bare "
+                "`except:`. It will run no further line of yours."
             )
-        finally:
-            logging.disable(self._logging_level)
-            threading.Thread.start = self._plain_start  # type: ignore[method-assign]
+
+    def about_output(self) -> str:
+        printed = self.surroundings.printed
+        too_much = (
+            f"Your code printed {printed:,} characters. Only the first {MOST_OUTPUT:,} are shown."
+        )
+        return too_much * (printed > MOST_OUTPUT)
 
     def _spawn(self, target: Callable[[], object]) -> threading.Thread:
-        thread = threading.Thread(target=target, name="your answer", daemon=True)
-        self._own.add(thread)
-        self._adopt(thread)
+        thread = threading.Thread(target=target, name="your answer")
+        self._own.add(self._adopt(thread))
         thread.start()
         return thread
 
-    def _adopt(self, thread: threading.Thread) -> None:
+    def _adopt(self, thread: threading.Thread) -> threading.Thread:
+        if thread in self._threads:
+            return thread
         run = thread.run
 
         def reporting_run() -> None:
@@ -121,7 +155,9 @@ class Runner:
                     self.thread_errors.append(error)
 
         thread.run = reporting_run  # type: ignore[method-assign]
+        thread.daemon = True  # so that one that is blocked does not keep Python from exiting
         self._threads.append(thread)
+        return thread
 
     def _event_loop(self) -> Loop:
         self._loop = self._loop or Loop(self._note_task_error, self._spawn)
@@ -143,7 +179,7 @@ class Runner:
             != ("concurrent.futures.thread", "_worker")
         ]
 
-    def _interrupt(self) -> None:
+    def _interrupt(self, exception: type[_Stop]) -> None:
         for thread in self._busy():
             ident = ctypes.c_ulong(thread.ident or 0)
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(_Stop))
+            ctypes.pythonapi.PyThreadState_SetAsyncExc(ident, ctypes.py_object(exception))

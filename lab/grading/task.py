@@ -26,6 +26,12 @@ class Task:
     topology: Topology = Single()
     giving_up: str  # the call that shows the answer
 
+    def explain(self, trial: Any, error: Exception) -> Failed:
+        """What it means that a scenario ended with this."""
+        if isinstance(error, Failed):
+            return error
+        raise error
+
     def judge(self, trial: object) -> Verdict:
         """Run each scenario in turn on `trial`, up to the first that fails."""
         results: dict[str, Result] = {each.name: "not reached" for each in self.requirements}
@@ -33,9 +39,10 @@ class Task:
         for requirement in self.requirements:
             try:
                 praise.append(requirement.scenario(trial))
-            except Failed as failure:
-                if failure.status != "not attempted":
-                    results[requirement.name] = "failed"
-                return Verdict(self.name, failure.status, results, **failure.findings)
+            except Exception as error:
+                failure = self.explain(trial, error)
+                verdict = Verdict(self.name, failure.status, results, **failure.findings)
+                results[requirement.name] = "failed" if verdict.is_attempt else "not reached"
+                return verdict
             results[requirement.name] = "met"
         return Verdict(self.name, "passed", results, praise=" ".join(filter(None, praise)))

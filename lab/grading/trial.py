@@ -7,7 +7,6 @@ import random
 import reprlib
 import threading
 import time
-import traceback
 from collections.abc import Callable, Iterator, Mapping
 from concurrent import futures
 from typing import Any, NoReturn, Protocol, TypeVar
@@ -15,9 +14,9 @@ from typing import Any, NoReturn, Protocol, TypeVar
 import redis
 import redis.asyncio
 
-from lab import settings
+from lab.grading import causes
 from lab.grading.runner import Runner
-from lab.grading.verdict import Failed, Status
+from lab.grading.verdict import Failed
 from lab.instruments.recorder import Names, Recorder, subscriptions
 from lab.instruments.relay import Relay
 from lab.instruments.timeline import Timeline
@@ -28,6 +27,8 @@ from lab.waiting import eventually
 
 # The time allowed for a call that a right answer finishes in a small fraction of a second.
 LIMIT = 3.0
+
+_IN_THE_BACKGROUND = "A thread or task of your code"
 
 Excused = type[BaseException] | tuple[type[BaseException], ...]
 
@@ -58,7 +59,7 @@ class Trial:
         self.broker: Any = broker
         self.server: Server = broker.nodes[0]
         parts = [getattr(answer, name) for name in dir(answer) if name[0] != "_"]
-        self.is_async = any(map(inspect.iscoroutinefunction, [answer, *parts]))
+        self.is_async = any(map(_is_async, [answer, *parts]))
         self._cleanup = contextlib.ExitStack()
         self.admin: Any = self._cleanup.enter_context(self.server.client(protocol=2))
         self._breakers: list[Callable[[], object]] = []
@@ -67,9 +68,10 @@ class Trial:
         self._panes: list[Recorder] = []
         self.random = random.Random(0)  # varied data, and the same verdict each time
         self._shared: dict[object, Any] = {}
+        self.took = self.cpu = 0.0
         self.given("")
         self._objection = futures.Future[tuple[str, str, str, str]]()
-        self._runner = Runner()
+        self.runner = Runner()
 
     def given(
         self,
@@ -94,7 +96,11 @@ class Trial:
         """How many the server holds, of every kind, apart from those of the check's own panes."""
         clients = self.admin.client_list()
         held = sum(int(client[kind]) for client in clients for kind in ("sub", "psub", "ssub"))
-        return held - sum(len(pane.subscriptions) for pane in self._panes if not pane.closed)
+        return held - sum(
+            len(pane.subscriptions)
+            for pane in self._panes
+            if not pane.closed and pane.server is self.server
+        )
 
     def expect_no_subscription(self) -> None:
         if not eventually(lambda: not self.subscriptions(), LIMIT):
@@ -139,28 +145,43 @@ class Trial:
     def defer(self, action: Callable[[], object]) -> None:
         self._cleanup.callback(action)
 
-    def watch(self, channels: Names = (), patterns: Names = ()) -> Recorder:
-        self._panes.append(pane := Recorder(self.server, subscriptions(channels, patterns)))
+    def watch(
+        self,
+        channels: Names = (),
+        patterns: Names = (),
+        shard_channels: Names = (),
+        node: Server | None = None,
+    ) -> Recorder:
+        wanted = subscriptions(channels, patterns, shard_channels)
+        self._panes.append(pane := Recorder(node or self.server, wanted))
         return self.own(pane)
 
     def prepare(self, method: Callable[..., Any], *args: Any) -> Any:
         """Call a method of something handed out, awaiting it if the answer is async."""
-        return self._runner.start(method, *args, on_loop=self.is_async).result(3 * LIMIT)
+        return self.runner.start(method, *args, on_loop=self.is_async).result(3 * LIMIT)
 
     def call(self, *args: Any, limit: float = LIMIT, may_raise: Excused = ()) -> Any:
-        return self.finish(self.start(*args), limit, may_raise)
+        return self.invoke(self.answer, *args, limit=limit, may_raise=may_raise)
 
-    def invoke(self, method: Callable[..., Any], *args: Any) -> Any:
+    def invoke(
+        self, method: Callable[..., Any], *args: Any, limit: float = LIMIT, may_raise: Excused = ()
+    ) -> Any:
         """Call a method of the answer."""
-        return self.finish(self.start(*args, of=method))
+        self.cpu = 0.0
+        result = self.finish(call := self.start(*args, of=method), limit, may_raise)
+        if self.cpu > limit:  # one long call into C, which kept this thread from looking sooner
+            raise self._late(call, limit)
+        return result
 
     def blame(self, error: Exception) -> None:
         """Note an exception that the answer raised outside any call."""
-        self._runner.thread_errors.append(error)
+        self.runner.thread_errors.append(error)
 
     def start(self, *args: Any, of: Callable[..., Any] | None = None) -> futures.Future[Any]:
         """Begin a call of the answer, or `of` a method. `took` and `cpu` will hold its seconds."""
-        function = of or self.answer
+        function = self.answer if of is None else of
+        if refusal := causes.wrong_parameters(function, args):
+            raise refusal
 
         @contextlib.contextmanager
         def timed() -> Iterator[None]:
@@ -177,7 +198,7 @@ class Trial:
                 result = function(*args)
                 return await result if inspect.isawaitable(result) else result
 
-        return self._runner.start(call_async if self.is_async else call, on_loop=self.is_async)
+        return self.runner.start(call_async if self.is_async else call, on_loop=self.is_async)
 
     def finish(
         self, call: futures.Future[Any], limit: float = LIMIT, may_raise: Excused = ()
@@ -189,20 +210,22 @@ class Trial:
         if call.done() and (error := call.exception()):
             if isinstance(error, may_raise):
                 return None
-            self._crash(error, "Your code raised an exception")
-        for error in self._runner.thread_errors:
-            self._crash(error, "A thread or task of your code raised an exception")
+            raise self._crash(error)
+        for error in self.runner.thread_errors:
+            raise self._crash(error, _IN_THE_BACKGROUND)
         if not call.done():
-            advice = self._hangs or "Look for a loop that cannot end, or a read with no timeout."
-            happened = f"It was still running after {limit:g} s."
-            self._fail("timed out", mistake="timed out", happened=happened, advice=advice)
-        return call.result()
+            raise self._late(call, limit)
+        if inspect.iscoroutine(result := call.result()):
+            result.close()
+            think = "Put `await` before that call." if self.is_async else "Use `async def`."
+            self.wrong("no await", "A result.", "You returned a call that had not run.", think)
+        return result
 
     def until(
         self, call: futures.Future[Any], condition: Callable[[], object], limit: float = LIMIT
     ) -> bool:
         """Whether `condition` comes true while a call that should go on running does so."""
-        errors = self._runner.thread_errors
+        errors = self.runner.thread_errors
         met = eventually(
             lambda: call.done() or self._objection.done() or errors or condition(), limit
         )
@@ -211,7 +234,7 @@ class Trial:
             happened = f"It returned {brief(call.result())}."
             self.wrong("ended early", "It runs until it is told to stop.", happened, self._advice)
         for error in errors:
-            self._crash(error, "A thread or task of your code raised an exception")
+            raise self._crash(error, _IN_THE_BACKGROUND)
         return met
 
     def stop(self, call: futures.Future[Any], event: threading.Event) -> None:
@@ -220,7 +243,7 @@ class Trial:
         self.finish(call, 2 * LIMIT)
 
     def wrong(self, mistake: str, expected: str, happened: str, advice: str = "") -> NoReturn:
-        self._fail("wrong", mistake=mistake, expected=expected, happened=happened, advice=advice)
+        raise Failed("wrong", mistake=mistake, expected=expected, happened=happened, advice=advice)
 
     def protest(self, mistake: str, expected: str, happened: str, advice: str = "") -> None:
         """`wrong` for other threads, such as the relay's. It takes effect in `finish`."""
@@ -230,7 +253,7 @@ class Trial:
     def close(self) -> str:
         """End everything that the trial began. Return a remark on threads left running."""
         with self._cleanup:
-            return self._runner.stop(self._break_connections)
+            return self.runner.stop(self._break_connections)
 
     def _break_connections(self) -> None:
         for breaker in self._breakers:
@@ -238,29 +261,39 @@ class Trial:
         for node in self.broker.nodes:
             node.kill()  # a polite stop would wait for the server's next timer tick
 
-    def _crash(self, error: BaseException, headline: str) -> NoReturn:
-        if isinstance(error, NotImplementedError):
-            advice = "Replace `raise NotImplementedError` with your code, then run the cell again."
-            raise Failed("not attempted", advice=advice)
-        report = traceback.TracebackException.from_exception(error)
-        report.stack[:] = [
-            frame for frame in report.stack if not frame.filename.startswith(_NOT_THE_LEARNERS)
-        ]
-        self._fail(
-            "crashed",
-            mistake=type(error).__name__,
-            happened=f"{headline}.",
-            advice=next(
-                (text for kind, text in self._raises.items() if isinstance(error, kind)),
-                self._advice,
-            ),
-            traceback="".join(report.format()).rstrip(),
-        )
-
-    def _fail(self, status: Status, **findings: str) -> NoReturn:
+    def explain(self, error: Exception) -> Failed:
+        """The failure that ended a scenario, with all that was observed of its cause."""
+        if lost := causes.lost_server(self.broker.nodes):
+            return lost
+        if not isinstance(error, Failed):
+            errors = self.runner.thread_errors
+            error = (
+                self._crash(errors[0], _IN_THE_BACKGROUND)
+                if errors
+                else causes.surprise(error, self.answer, self.runner)
+            )
+        elif error.status == "wrong" and self.runner.loop_is_blocked():
+            error = causes.hang(self.runner, None, error.findings["happened"], "")
+        if place := self.runner.surroundings.never_awaited:
+            error.findings["advice"] = f"A call at or just before {place} lacks its `await`."
         # A copy, since the answer may still be adding to it.
         timeline = copy.deepcopy(self._timeline) if self._timeline and self._timeline.sent else None
-        raise Failed(status, situation=self._situation, timeline=timeline, **findings)
+        if error.status not in ("not attempted", "not checked"):
+            error.findings |= {"situation": self._situation, "timeline": timeline}
+        return error
+
+    def _late(self, call: futures.Future[Any], limit: float) -> Failed:
+        return causes.hang(
+            self.runner, call, f"It was still running after {limit:g} s.", self._hangs
+        )
+
+    def _crash(self, error: BaseException, headline: str = "Your code") -> Failed:
+        known = (text for kind, text in self._raises.items() if isinstance(error, kind))
+        name = getattr(self.answer, "__name__", "")
+        return causes.crash(error, name, headline, next(known, self._advice))
 
 
-_NOT_THE_LEARNERS = (f"{settings.PACKAGE}/", f"{redis.__path__[0]}/")
+def _is_async(function: Any) -> bool:
+    """Even behind a decorator."""
+    inner = inspect.unwrap(function, stop=inspect.iscoroutinefunction)
+    return inspect.iscoroutinefunction(inner)

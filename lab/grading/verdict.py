@@ -6,7 +6,7 @@ from typing import Any, Literal, Self
 
 from lab.instruments.timeline import Timeline
 
-Status = Literal["passed", "wrong", "not attempted", "crashed", "timed out"]
+Status = Literal["passed", "wrong", "not attempted", "crashed", "timed out", "not checked"]
 Result = Literal["met", "failed", "not reached"]
 
 
@@ -32,6 +32,11 @@ class Verdict:
     def failed(self) -> str | None:
         """The requirement at which the check stopped."""
         return next((name for name, it in self.requirements.items() if it == "failed"), None)
+
+    @property
+    def is_attempt(self) -> bool:
+        """False for a stub, and for trouble in the lab."""
+        return self.status not in ("not attempted", "not checked")
 
     def adding(self, remark: str) -> Self:
         return replace(self, remarks=(*self.remarks, remark)) if remark else self

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from lab.errors import LabError
+from lab.grading import surroundings
 from lab.grading.verdict import Status, Verdict
 from lab.learner import coach
 
@@ -48,6 +49,7 @@ def install(expected: Status) -> None:
         return _tasks[-1]
 
     threading.excepthook = on_thread_error
+    surroundings.silenced.add("")  # what an answer logs of the faults differs from run to run
     shell.system = checked_system
     coach.observers.append(on_verdict)
     asyncio.get_running_loop().set_task_factory(tracked_task)

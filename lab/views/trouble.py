@@ -2,19 +2,13 @@
 
 import contextlib
 import sys
-import sysconfig
 import traceback
 from collections.abc import Iterator
 
-from lab import settings
 from lab.errors import LabError
+from lab.grading.own_code import own_frames
 from lab.servers.lifetime import CLOSED_PORTS
 
-_LIBRARIES = (
-    f"{settings.PACKAGE}/",
-    *(f"{sysconfig.get_path(part)}/" for part in ("stdlib", "purelib", "platlib")),
-    "<frozen ",
-)
 _MOST_FRAMES = 6
 _CLIENTS = ("redis", "psycopg")
 
@@ -25,6 +19,8 @@ def sentence(error: BaseException) -> str:
 
 
 def report(error: BaseException, advice: str = "") -> list[str]:
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
     first, *causes = _chain(error)
     lines = [_cause(first), _remedy(first) or advice, *_frames(first)]
     for cause in () if isinstance(first, LabError | KeyboardInterrupt) else causes[:3]:
@@ -52,13 +48,11 @@ def _remedy(error: BaseException) -> str:
 
 
 def _frames(error: BaseException) -> list[str]:
-    stack = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in stack if not frame.filename.startswith(_LIBRARIES)]
     lines = [
         f"  {_where(frame.filename)}, line {frame.lineno}"
         + ("" if frame.name == "<module>" else f", in {frame.name}")
         + f"\n    {frame.line}"
-        for frame in own
+        for frame in own_frames(traceback.extract_tb(error.__traceback__))
     ]
     if (hidden := len(lines) - _MOST_FRAMES) > 1:
         lines[2 : 2 + hidden] = [f"  ({hidden} more calls)"]

@@ -13,6 +13,7 @@ _LOOKS = {
     "crashed": ("✘", RED),
     "timed out": ("⧖", AMBER),
     "not attempted": ("○", GREY),
+    "not checked": ("○", AMBER),
 }
 _MARKS = {"met": "✔", "failed": "✘", "not reached": "○"}
 
@@ -45,7 +46,7 @@ def as_text(verdict: Verdict) -> str:
 
 
 def _checklist(verdict: Verdict) -> list[str]:
-    if len(verdict.requirements) < 2 or verdict.status == "not attempted":
+    if len(verdict.requirements) < 2 or not verdict.is_attempt:
         return []
     return [
         f"{_MARKS[result]} {name}" + ("" if result == "met" else f" ({result})")
