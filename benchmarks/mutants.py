@@ -31,9 +31,10 @@ _NEIGHBOURS = [
 _SWAPS = dict(_NEIGHBOURS) | {other: one for one, other in _NEIGHBOURS}
 
 
-def mutants(code: str) -> dict[str, str]:
-    """Each mutant's code, under a description of how it differs."""
+def mutants(code: str, given: str = "") -> dict[str, str]:
+    """Each mutant's code, under a description of how it differs. It keeps what was `given`."""
     module, plain = cst.parse_module(code), ast.unparse(ast.parse(code))
+    new = {line[1:] for line in _diff(ast.unparse(ast.parse(given)), plain) if line[0] == "+"}
     found: dict[str, str] = {}
     for node in _nodes(module):
         for changed in _changes(node):
@@ -42,8 +43,9 @@ def mutants(code: str) -> dict[str, str]:
                 compile(mutant, "<mutant>", "exec")
             except SyntaxError:
                 continue
-            if mutant != plain:
-                name = _difference(plain, mutant)
+            changes = _diff(plain, mutant)
+            if changes and not (given and new.isdisjoint(line[1:] for line in changes)):
+                name = " ".join(f"{line[0]} {line[1:].strip()}" for line in changes)
                 while name in found and found[name] != mutant:
                     name += " (again)"
                 found[name] = mutant
@@ -107,6 +109,6 @@ def _code(node: Any) -> str:
     return cst.Module([]).code_for_node(node)
 
 
-def _difference(old: str, new: str) -> str:
+def _diff(old: str, new: str) -> list[str]:
     lines = difflib.unified_diff(old.splitlines(), new.splitlines(), n=0, lineterm="")
-    return " ".join(f"{line[0]} {line[1:].strip()}" for line in list(lines)[2:] if line[0] != "@")
+    return [line for line in list(lines)[2:] if line[0] != "@"]

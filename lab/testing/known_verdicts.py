@@ -2,7 +2,7 @@
 
 import functools
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -25,10 +25,12 @@ from lab.waiting import PATIENCE, eventually
 Cases = Iterator[tuple[str, Callable[[], None]]]
 
 
-@pytest.hookimpl
-def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    """Only the files of a course that is loaded are ever run."""
-    file = file_path.resolve()
+@pytest.hookimpl(wrapper=True)
+def pytest_collect_file(
+    file_path: Path, parent: pytest.Collector
+) -> Generator[None, list[pytest.Collector], list[pytest.Collector]]:
+    """Only the files of a course that is loaded are ever run, and never as modules of tests."""
+    file, others = file_path.resolve(), (yield)
     for lesson in catalog.lessons() if file.name in ("checks.py", "incident.py") else ():
         cases = {lesson.folder / "checks.py": functools.partial(_exercise_cases, lesson)} | {
             lesson.folders.source / "incidents" / name / "incident.py": functools.partial(
@@ -37,8 +39,8 @@ def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Col
             for name in lesson.incident_ids
         }
         if file in cases:
-            return Checks.from_parent(parent, path=file_path, lesson=lesson, cases=cases[file])
-    return None
+            return [Checks.from_parent(parent, path=file_path, lesson=lesson, cases=cases[file])]
+    return others
 
 
 class Checks(pytest.File):
