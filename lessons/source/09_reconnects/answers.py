@@ -1,6 +1,10 @@
 from lab import settings
 from lab.testing import Right, Wrong
 
+LOOK_FIRST = 'if (value := client.get(f"result:{job_id}")) is not None:\n            return value\n        while'
+SKIP_THE_CONFIRMATION = {"if pubsub.get_message(": "if pubsub.get_message(True, "}
+IS_CONFIRMED = 'message["data"] == len(wanted)'
+
 ANSWERS = {
     "GapDetector": [
         Right("""
@@ -12,106 +16,153 @@ ANSWERS = {
                     self[publisher] = number + 1
                     return number - expected
         """),
+        Wrong("returns 0 for a first message", change={"number - 1)": "0)"}),
         Wrong(
-            "counts what was missed",
-            mistake="rewound",
-            says="move your place back",
-            change={"max(last, number)": "number"},
+            "counts the numbers that were skipped",
+            change={"max(0, number - last - 1)": "number > last + 1"},
         ),
         Wrong(
-            "counts what was missed",
-            mistake="joining is no gap",
-            says="sets the start",
-            change={"number - 1)": "0)"},
-        ),
-        Wrong(
-            "counts what was missed",
-            mistake="duplicate miscounted",
-            says="A repeat",
+            "returns 0 for a repeated or late number",
             change={"max(0, number - last - 1)": "number - last - 1"},
+        ),
+        Wrong("counts from the highest number so far", change={"max(last, number)": "number"}),
+        Wrong(
+            "counts for each publisher apart",
+            change={"get(publisher,": "get(0,", "[publisher]": "[0]"},
+        ),
+        Wrong(
+            "shares nothing with another detector",
+            says="`__init__`",
+            change={"def __init__(self):\n        self.highest": "highest"},
         ),
     ],
     "wait_for_result": [
         Right("""
-            import asyncio
             async def wait_for_result(client, job_id, timeout):
                 async with client.pubsub() as pubsub:
-                    await pubsub.subscribe("done:" + job_id)
+                    await pubsub.psubscribe("done:" + job_id)
                     await pubsub.get_message(timeout=timeout)
                     if not await client.exists("result:" + job_id):
                         await pubsub.get_message(timeout=timeout)
                 return await client.get("result:" + job_id)
         """),
         Wrong(
-            "waits with no race",
-            mistake="timed out",
-            says="and then look",
-            change={
-                "    with client": '    if value := client.get(f"result:{job_id}"):\n        return value\n    with client',
-                "if pubsub.get_message(": "if pubsub.get_message(True, ",
-            },
+            "returns a result that is already there",
+            says="Look at the key",
+            change=SKIP_THE_CONFIRMATION,
         ),
         Wrong(
-            "waits with no race",
-            mistake="timed out",
+            "returns a result that comes while it waits",
+            says="done:{job_id}",
+            change={'f"done:': '"done:'},
+        ),
+        Wrong("returns an empty result too", says="not a missing one", change={" is not None": ""}),
+        Wrong(
+            "returns `None` after `timeout` seconds",
+            mistake="gave up early",
+            change={"+ timeout": "+ int(timeout)"},
+        ),
+        Wrong(
+            "does not poll",
+            says="looked at the result",
+            change={"(timeout=left):": "(timeout=min(left, 0.5)) or True:"},
+        ),
+        Wrong(
+            "does not poll",
+            says="no time to wait",
+            change={"(timeout=left):": "() or time.sleep(0.02):"},
+        ),
+        Wrong(
+            "returns promptly",
+            change={"(timeout=left):": "(timeout=0.01) or time.sleep(0.6):"},
+        ),
+        Wrong(
+            "misses no moment at which the job can finish",
             says="read the confirmation",
             change={
-                "        while": '        if value := client.get(f"result:{job_id}"):\n            return value\n        while',
-                "if pubsub.get_message(": "if pubsub.get_message(True, ",
+                "while": LOOK_FIRST.replace(
+                    'get(f"result:{job_id}")', 'mget(f"result:{job_id}")[0]'
+                ),
+                **SKIP_THE_CONFIRMATION,
             },
         ),
         Wrong(
-            "waits with no race",
-            mistake="polled",
-            says="only when something",
-            change={"(timeout=left):": "(timeout=0.02) or True:"},
+            "leaves no subscription",
+            change={
+                "with client.pubsub() as pubsub:": "client.kept = pubsub = client.pubsub()\n    if True:"
+            },
         ),
     ],
     "subscribe_forever": [
         Right((settings.RECIPES / "resilient_subscriber_async.py").read_text(encoding="utf-8")),
+        Right(  # patterns, a spare resync for each channel, and reads that last a whole heartbeat
+            change={
+                "pubsub.subscribe": "pubsub.psubscribe",
+                '== "message"': '== "pmessage"',
+                f'== "subscribe" and {IS_CONFIRMED}': '== "psubscribe"',
+                "min(heartbeat / 4, 0.25)": "heartbeat",
+            }
+        ),
         Wrong(
-            "notices every gap",
-            mistake="no pause",
+            "passes on each message of each channel",
+            mistake="channel missed",
+            change={"(*wanted)": "(max(wanted))"},
+        ),
+        Wrong(
+            "passes on each message of each channel",
+            mistake="wrong arguments",
+            change={'message["channel"], message["data"]': 'message["data"], message["channel"]'},
+        ),
+        Wrong(
+            "carries on if `on_message` raises",
+            says="of its own",
+            change={"except Exception:": "except ValueError:"},
+        ),
+        Wrong(
+            "resyncs once all the channels are confirmed",
+            mistake="resync too early",
+            change={IS_CONFIRMED: 'message["data"] == 1'},
+        ),
+        Wrong(
+            "resyncs after a reconnect",
+            says="another confirmation",
+            change={
+                f"{IS_CONFIRMED}:": f'{IS_CONFIRMED} and not hasattr(pubsub, "told"):\n{" " * 24}pubsub.told = True'
+            },
+        ),
+        Wrong(
+            "keeps trying while the server is away",
+            says="does not answer",
+            change={"except Exception as error": "except redis.ConnectionError as error"},
+        ),
+        Wrong(
+            "pauses for 0.1 s or so between attempts",
             says="flatten",
             change={"random.uniform(backoff / 2, backoff)": "0"},
         ),
         Wrong(
-            "notices every gap",
-            mistake="TimeoutError",
-            says="does not answer",
-            change={
-                "except Exception as error": "except redis.ConnectionError as error",
-                "raise redis.TimeoutError": "raise redis.ConnectionError",
-            },
+            "sends `PING` after a silence", says="quiet channel", change={"pubsub.ping()": "pass"}
         ),
         Wrong(
-            "notices every gap",
-            mistake="no heartbeat",
-            says="quiet channel",
-            change={"pubsub.ping()": "pass"},
-        ),
-        Wrong(
-            "notices every gap",
-            mistake="gap hidden",
+            "gives up on a link that stays silent",
             says="demand an answer",
             change={"if pinged:": "if False:"},
         ),
         Wrong(
-            "notices every gap",
-            mistake="resync too early",
-            says="only sends",
+            "keeps a link that answers",
+            mistake="dropped a healthy link",
             change={
-                "                        result = on_resync()\n": "",
-                "                for message in": "                on_resync()\n                for message in",
+                "yield message\n": 'yield message\n            if message["type"] == "pong":\n                continue\n'
             },
         ),
         Wrong(
-            "notices every gap",
-            mistake="gap hidden",
-            says="without raising",
+            "goes by `heartbeat`",
+            change={"_read(pubsub, stop, heartbeat)": "_read(pubsub, stop, min(heartbeat, 1))"},
+        ),
+        Wrong(
+            "returns when `stop` is set",
             change={
-                'message["data"] == len(wanted):': 'message["data"] == len(wanted) and not hasattr(pubsub, "told"):\n'
-                "                        pubsub.told = True"
+                "while not stop.is_set():\n        try:": "while not (stop.is_set() and backoff == 0.05):\n        try:"
             },
         ),
     ],
