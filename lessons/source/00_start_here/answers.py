@@ -6,20 +6,15 @@ ANSWERS = {
             async def announce(client, text):
                 return await client.execute_command("PUBLISH", b"shop:news", text.encode())
         """),
+        Wrong("publishes on shop:news", says="letter for letter", change={"shop:": "shop."}),
         Wrong(
-            "announces the text",
-            mistake="wrong channel",
-            says="letter for letter",
-            change={"shop:news": "shop.news"},
+            "publishes on shop:news",
+            says="2 messages",
+            change={"return": 'client.publish("shop:news", text); return'},
         ),
-        Wrong(
-            "announces the text", mistake="wrong count", says="`return` it", change={"return ": ""}
-        ),
-        Wrong(
-            "announces the text",
-            mistake="wrong text",
-            says="as it is",
-            change={'", text)': '", "text")'},
-        ),
+        Wrong("sends the text as it is", mistake="wrong text", change={'", text)': '", "text")'}),
+        Wrong("sends the text as it is", change={'", text)': '", text.strip())'}),
+        Wrong("returns the count", says="`return` it", change={"return ": ""}),
+        Wrong("returns the count", says="A result of 0", change={'", text)': '", text) or 1'}),
     ]
 }
