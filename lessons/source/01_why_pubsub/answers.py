@@ -1,5 +1,12 @@
 from lab.testing import Right, Wrong
 
+
+def _id(expression: str, setup: str = "") -> dict[str, str]:
+    return {"str(uuid.uuid4())": expression, "import uuid": f"import uuid\n{setup}"}
+
+
+_COUNTER = "import itertools\nserial = itertools.count()"
+
 ANSWERS = {
     "publish_event": [
         Right("""
@@ -9,35 +16,38 @@ ANSWERS = {
                 event = dict(data=data, time=now, id=secrets.token_hex(), source=source, v=1)
                 await client.publish(channel, json.dumps(event, ensure_ascii=False).encode())
         """),
+        Right(change=_id('str(client.incr("serial"))')),
+        Right(change=_id('f"{ME}/{next(serial)}"', f"{_COUNTER}\nME = uuid.uuid4()")),
+        Wrong("publishes one JSON object", mistake="not JSON", change={"json.dumps(": "str("}),
+        Wrong("publishes one JSON object", says="turned into JSON", change={"json.dumps(": "("}),
+        Wrong("carries the source and the data", change={'"data": data': '"data": data or None'}),
+        Wrong("carries the source and the data", change={": source": ': "checkout"'}),
+        Wrong("tells the time", says="its own clock", change={"time.time()": "time.monotonic()"}),
+        Wrong("tells the time", change={"time.time()": "NOW", "\ndef": "NOW = time.time()\ndef"}),
         Wrong(
-            "publishes an envelope",
-            mistake="not JSON",
-            says="is not JSON",
-            change={"json.dumps(envelope)": "str(envelope)"},
+            "gives each event its own id", says="not the order", change=_id('str(data.get("id"))')
         ),
         Wrong(
-            "publishes an envelope",
-            mistake="id not unique",
-            says="not the order",
-            change={"str(uuid.uuid4())": 'str(data.get("id"))'},
+            "gives each event its own id", mistake="id not a string", change=_id("uuid.uuid4().int")
+        ),
+        Wrong("shares no id with another process", says="one tick", change=_id("str(time.time())")),
+        Wrong(
+            "shares no id with another process",
+            change=_id("str(datetime.now())", "from datetime import datetime"),
         ),
         Wrong(
-            "publishes an envelope",
-            mistake="id guessable",
-            says="same clock",
-            change={"str(uuid.uuid4())": "str(time.time())"},
+            "shares no id with another process",
+            change=_id('f"{next(serial)} of {source}"', _COUNTER),
         ),
         Wrong(
-            "publishes an envelope",
-            mistake="wrong time",
-            says="its own clock",
-            change={"time.time()": "time.monotonic()"},
+            "shares no id with another process",
+            says="vary too little",
+            change=_id("uuid.uuid4().hex[:8]"),
         ),
         Wrong(
-            "publishes an envelope",
-            mistake="DataError",
-            says="turned into JSON",
-            change={"json.dumps(envelope)": "envelope"},
+            "shares no id with another process",
+            says="just after",
+            change=_id('str((n := int(client.get("n") or 0), client.set("n", n + 1)))'),
         ),
     ],
     "publish_until_heard": [
@@ -49,24 +59,37 @@ ANSWERS = {
                     await asyncio.sleep(pause)
                 return attempts > 0
         """),
+        Right(
+            change={
+                "client.publish(": """client.eval("return redis.call('PUBLISH', unpack(ARGV))", 0, """
+            }
+        ),
+        Wrong("publishes the payload", change={"(channel, payload)": "(channel, str(payload))"}),
+        Wrong("stops once it is heard", says="Any count above 0", change={"> 0": "== 1"}),
         Wrong(
-            "retries until it is heard",
-            mistake="kept publishing",
-            says="Any count above 0",
-            change={"> 0": "== 1"},
+            "tries again while nobody hears", change={"range(attempts)": "range(min(attempts, 5))"}
         ),
         Wrong(
-            "retries until it is heard",
-            mistake="no pause",
-            says="straight after",
-            change={"time.sleep(pause)": "pass"},
+            "gives up after the last attempt",
+            mistake="wrong result",
+            change={"return False": "pass"},
         ),
         Wrong(
-            "retries until it is heard",
-            mistake="wrong number of attempts",
+            "gives up after the last attempt",
             says="You sent 4",
-            change={"range(attempts)": "range(attempts + 1)"},
+            change={"(attempts)": "(attempts + 1)"},
         ),
+        Wrong(
+            "pauses between attempts",
+            mistake="pause too short",
+            change={"sleep(pause)": "sleep(0.05)"},
+        ),
+        Wrong(
+            "pauses between attempts",
+            mistake="pause too long",
+            change={"sleep(pause)": "sleep(pause * attempt**2)"},
+        ),
+        Wrong("pauses between attempts", mistake="timed out", change={"if attempt:": "if True:"}),
     ],
     "publish_with_history": [
         Right("""
@@ -74,31 +97,22 @@ ANSWERS = {
                 redis.call('LTRIM', KEYS[1], -ARGV[3], -1)
                 redis.call('PUBLISH', ARGV[1], ARGV[2])'''
             def publish_with_history(client, channel, payload, keep):
-                client.eval(SCRIPT, 1, "history:" + channel, channel, payload, keep)
+                client.register_script(SCRIPT)(["history:" + channel], [channel, payload, keep])
         """),
+        Wrong("publishes the payload", says="Nothing was published", change={"pipe.execute()": ""}),
+        Wrong("adds it to the history", says="history:{channel}", change={'f"history': '"history'}),
+        Wrong("adds it to the history", says="on the right", change={"rpush": "lpush"}),
+        Wrong("keeps only the latest", says="the last `keep`", change={"-keep, -1": "0, keep - 1"}),
+        Wrong("keeps only the latest", change={"-keep, -1": "-10, -1"}),
         Wrong(
-            "keeps a history, all or nothing",
-            mistake="not atomic",
-            says="one transaction",
-            change={"pipeline()": "pipeline(transaction=False)"},
+            "keeps it when nobody listens",
+            change={"pipe.execute()": "pipe.execute()[-1] or client.rpop(key)"},
         ),
+        Wrong("does all of it or none", change={"pipeline()": "pipeline(transaction=False)"}),
         Wrong(
-            "keeps a history, all or nothing",
-            mistake="not atomic",
+            "does all of it or none",
             says="one transaction",
             change={"pipe.publish": "client.publish"},
-        ),
-        Wrong(
-            "keeps a history, all or nothing",
-            mistake="wrong history",
-            says="the last `keep`",
-            change={"-keep, -1": "0, keep - 1"},
-        ),
-        Wrong(
-            "keeps a history, all or nothing",
-            mistake="not published once",
-            says="until `execute()`",
-            change={"pipe.execute()": ""},
         ),
     ],
 }

@@ -1,223 +1,372 @@
 """Lesson 01: what a publisher can do by itself."""
 
+import copy
 import itertools
 import json
+import math
+import os
 import re
+import socket
+import statistics
 import time
+from collections import Counter
+from concurrent import futures
 from typing import Any
+from unittest import mock
 
 import redis
 
-from lab.grading import Exercise, Trial, brief
+from lab.grading import LIMIT, Exercise, Trial, brief
 from lab.instruments.recorder import Recorder
 from lab.instruments.relay import Command
+from lab.waiting import eventually
+
+_PAYLOADS: list[str | bytes] = ["order 1001", " Zoë\n", "", b"\xff\x00"]
+
+
+def _bytes(payload: str | bytes) -> bytes:
+    return payload.encode() if isinstance(payload, str) else payload
+
+
+def _published(trial: Trial, channel: str, *args: Any) -> bytes:
+    """Call the answer, and return the payload of the one message that it must publish."""
+    pane = trial.shared(_watch_everything)
+    pane.catch_up()
+    before = pane.received
+    trial.call(trial.shared(Trial.client), channel, *args)
+    pane.catch_up()
+    heard = pane.messages[before - pane.received :] if pane.received > before else []
+    if (channels := [message.channel for message in heard]) != [channel.encode()]:
+        happened = f"Messages went to {brief(channels)}." if heard else "Nothing was published."
+        advice = "Publish once, on the channel that you were given."
+        trial.wrong("not published once", f"One message on `{channel}`.", happened, advice)
+    return heard[0].data
+
+
+def _watch_everything(trial: Trial) -> Recorder:
+    return trial.watch(patterns="*")
+
+
+def _expect_payloads(trial: Trial, name: str, *args: Any) -> None:
+    for channel, payload in zip(itertools.cycle(["orders", "Prices:thé"]), _PAYLOADS):
+        trial.given(f"`{name}{(channel, payload, *args)}`".replace("(", "(client, ", 1))
+        if (heard := _published(trial, channel, payload, *args)) != _bytes(payload):
+            happened, advice = f"{brief(heard)} came.", "Publish `payload` as it is."
+            trial.wrong("wrong message", f"{_bytes(payload)!r}.", happened, advice)
+
 
 publish_event = Exercise("publish_event")
 
+# Ids of 44 random bits are likely to repeat after five million events. Beside a clock, they have
+# only the events of the same instant to differ from.
+_BITS, _BITS_BESIDE_A_CLOCK = 44, 31
+_EVENTS: list[tuple[str, str, dict[str, Any]]] = [
+    ("orders:paid", "checkout", {"id": 1001, "name": 'Zoë "Z"', "gift": True, "note": None}),
+    ("prices:changed", "Catalog EU", {"source": "supplier", "time": 0, "data": [{"tea": 4.5}]}),
+    ("orders:paid", "till", {}),
+    ("prices:changed", "checkout", {"id": 1001}),
+]
 
-@publish_event.requirement("publishes an envelope")
-def _(trial: Trial) -> str:
-    pane, client = trial.watch(patterns="*"), trial.client()
-    order = {"id": 1001, "customer": 'Zoë "Z" Петрова', "gift": True, "note": None}
-    events: list[tuple[str, str, dict[str, Any]]] = [
-        ("orders:paid", "checkout", order),
-        ("orders:paid", "checkout", order),
-        ("prices:changed", "catalog", {"source": "supplier", "cents": 450}),
-    ]
-    ids: list[str] = []
-    for count, (channel, source, data) in enumerate(events, start=1):
-        trial.given(
-            f"`publish_event(client, {channel!r}, {source!r}, {data})`",
-            "A payload is text or bytes, and JSON holds only strings, numbers, lists and dicts. "
-            "Is the envelope turned into JSON, and its id into a string?",
-        )
-        before = time.time()
-        trial.call(client, channel, source, dict(data))
-        pane.catch_up()
-        if pane.received != count or pane.messages[-1].channel != channel.encode():
-            trial.wrong(
-                "not published once",
-                f"One message on `{channel}`.",
-                f"Messages went to {[m.channel for m in pane.messages[count - 1 :]]}.",
-                "Publish the envelope once, on the channel that you were given.",
-            )
-        envelope = _open_envelope(trial, pane.messages[-1].data)
-        if (envelope["source"], envelope["data"]) != (source, data):
-            trial.wrong(
-                "contents changed",
-                f"`source` is {source!r}, and `data` is the dict as it was given.",
-                f"`source` is {brief(envelope['source'])}, `data` is {brief(envelope['data'])}.",
-                "Put both in unchanged, and call `json.dumps` once, on the whole envelope.",
-            )
-        sent = envelope["time"]
-        if not (isinstance(sent, int | float) and abs(sent - before) < 60):
+
+@publish_event.requirement("publishes one JSON object")
+def _(trial: Trial) -> None:
+    for event in _EVENTS:
+        _envelope(trial, *event)
+
+
+@publish_event.requirement("carries the source and the data")
+def _(trial: Trial) -> None:
+    for channel, source, data in _EVENTS:
+        for field, value in (("source", source), ("data", data)):
+            found = _field(trial, field, channel, source, data)
+            if json.dumps(found, sort_keys=True) != json.dumps(value, sort_keys=True):
+                advice = "Put it in unchanged, and call `json.dumps` once, on the whole envelope."
+                happened = f"It is {brief(found)}."
+                trial.wrong("contents changed", f"`{field}` is {value!r}.", happened, advice)
+
+
+@publish_event.requirement("tells the time")
+def _(trial: Trial) -> None:
+    def stamp(event: tuple[str, str, dict[str, Any]]) -> Any:
+        before, found = time.time(), _field(trial, "time", *event)
+        if not (isinstance(found, int | float) and before - 2 < found < time.time() + 2):
             trial.wrong(
                 "wrong time",
-                "`time` is a number: the seconds since 1970, as of now.",
-                f"`time` is {brief(sent)}.",
+                f"`time` is the seconds since 1970, as a number: about {before:.0f}.",
+                f"It is {brief(found)}.",
                 "Another machine must be able to compare it with its own clock: `time.time()`.",
             )
-        if not isinstance(envelope["id"], str) or envelope["id"] in ids:
-            trial.wrong(
-                "id not unique",
-                "`id` is a string that no other event has, even one with the same data.",
-                f"The ids so far are {brief([*ids, envelope['id']])}.",
-                "The id names this event, not the order. Make a new one on every call.",
-            )
-        ids.append(envelope["id"])
-    if _is_a_counter_or_a_clock(*ids[:2]):
-        trial.given("A second checkout process starts, and publishes at the same moment.")
+        return found
+
+    first, *_ = map(stamp, _EVENTS)
+    if not eventually(lambda: stamp(_EVENTS[0]) != first, LIMIT):
+        happened = f"It is {first} every time."
+        trial.wrong("wrong time", "The time of each call.", happened, "Read the clock each time.")
+
+
+@publish_event.requirement("gives each event its own id")
+def _(trial: Trial) -> None:
+    _distinct_ids(trial, _EVENTS * 3, "Several events are published, some of them more than once.")
+
+
+@publish_event.requirement("shares no id with another process")
+def _(trial: Trial) -> str:
+    now = time.time_ns()
+    with mock.patch.multiple(time, time=lambda: now / 1e9, time_ns=lambda: now):
+        ids = _distinct_ids(trial, _EVENTS[:1] * 100, "Events come within one tick of the clock.")
+    trial.given("Other processes run the same code, and publish millions of events.")
+    if trial.admin.dbsize():  # a counter there is common to every process, and needs no randomness
+        _race_for_an_id(trial)
+    elif _may_collide(ids):
         trial.wrong(
-            "id guessable",
-            "Its ids differ from yours.",
-            f"Yours are {ids}, and it would make the same ones.",
-            "Every process has the same counter and the same clock. Use a random id.",
+            "id may repeat",
+            "No two ids are ever the same.",
+            f"Yours vary too little for that: {brief(ids[:3])}.",
+            "Counters, clocks and short random numbers all repeat. A whole random UUID does not.",
         )
-    return "Three events arrived, each with its own id, its source, its time and its data intact."
+    return "Every event arrived with its own id, its source, its time and its data intact."
 
 
-def _is_a_counter_or_a_clock(first: str, second: str) -> bool:
-    number = re.compile(r"\d[\d.]*")
-    if len(found := number.findall(first)) != 1 or number.sub("", first) != number.sub("", second):
-        return False
-    return len(found[0]) < 5 or found[0].startswith(str(time.time())[:6])
-
-
-def _open_envelope(trial: Trial, payload: bytes) -> dict[str, Any]:
+def _envelope(trial: Trial, channel: str, source: str, data: dict[str, Any]) -> dict[str, Any]:
+    trial.given(
+        f"`publish_event(client, {channel!r}, {source!r}, {data})`",
+        raises={redis.DataError: "A payload is text or bytes. Is the envelope turned into JSON?"},
+    )
+    payload = _published(trial, channel, source, copy.deepcopy(data))
     try:
         envelope = json.loads(payload)
     except ValueError:
         envelope = None
     if not isinstance(envelope, dict):
-        trial.wrong(
-            "not JSON",
-            "A JSON object.",
-            f"The payload was {brief(payload)}.",
-            "A subscriber in any language must be able to read it. `str(a_dict)` is not JSON.",
-        )
-    if missing := {"id", "source", "time", "data"} - envelope.keys():
-        trial.wrong(
-            "fields missing",
-            "The fields `id`, `source`, `time` and `data`.",
-            f"{sorted(missing)} missing from {brief(envelope)}.",
-            "Keep the event's own fields inside `data`, where they cannot collide with yours.",
-        )
+        advice = "A subscriber in any language must be able to read it. Call `json.dumps` once."
+        trial.wrong("not JSON", "A JSON object.", f"The payload was {brief(payload)}.", advice)
     return envelope
+
+
+def _field(trial: Trial, name: str, channel: str, source: str, data: dict[str, Any]) -> Any:
+    if name not in (envelope := _envelope(trial, channel, source, data)):
+        trial.wrong("field missing", f"A field `{name}`.", f"You published {brief(envelope)}.")
+    return envelope[name]
+
+
+def _distinct_ids(
+    trial: Trial, events: list[tuple[str, str, dict[str, Any]]], situation: str
+) -> list[str]:
+    ids = [_field(trial, "id", *event) for event in events]
+    trial.given(situation)
+    for each in ids:
+        if not isinstance(each, str):
+            trial.wrong("id not a string", "`id` is a string.", f"It is {brief(each)}.")
+    ((commonest, count),) = Counter(ids).most_common(1)
+    if count > 1:
+        trial.wrong(
+            "id not unique",
+            "No two events have the same `id`, even with the same data.",
+            f"{count} have the id {brief(commonest)}.",
+            "The id names this event, not the order or the moment. Make a new one on every call.",
+        )
+    return ids
+
+
+def _may_collide(ids: list[str]) -> bool:
+    """`ids` were made for identical events, while the clock stood still."""
+    has_clock = all(str(time.time())[:6] in each for each in ids)
+    enough = _BITS_BESIDE_A_CLOCK if has_clock else _BITS
+    return _varying_bits(ids) < enough and not all(map(_names_its_process, ids))
+
+
+def _varying_bits(ids: list[str]) -> float:
+    length = statistics.mode(map(len, ids))
+    columns = zip(*(each for each in ids if len(each) == length), strict=True)
+    return sum(math.log2(len(set(column))) for column in columns)
+
+
+def _names_its_process(text: str) -> bool:
+    """By a UUID or a like token, after which a counter will do, or by its host and process id."""
+    tokens = re.findall(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}|[0-9a-f]{16,}", text.lower())
+    return not all(map(str.isdigit, tokens)) or (
+        socket.gethostname() in text and str(os.getpid()) in text
+    )
+
+
+def _race_for_an_id(trial: Trial) -> None:
+    relay, rival, pane = trial.relay(), trial.client(), trial.watch("orders:paid")
+    relay.after(None, lambda _: futures.wait([trial.start(rival, *_EVENTS[0])], 1), once=True)
+    trial.given("Another process publishes an event just after your first command.")
+    trial.call(trial.client(relay), *_EVENTS[0])
+    eventually(lambda: pane.received > 1, LIMIT)
+    ids = [json.loads(message.data)["id"] for message in pane.messages]
+    if len(set(ids)) < len(ids):
+        trial.wrong("id not unique", "Two different ids.", f"They are {brief(ids)}.")
 
 
 publish_until_heard = Exercise("publish_until_heard")
 
 
-@publish_until_heard.requirement("retries until it is heard")
+@publish_until_heard.requirement("publishes the payload")
+def _(trial: Trial) -> None:
+    _expect_payloads(trial, "publish_until_heard", 1, 0.01)
+    trial.shared(_watch_everything).close()
+
+
+@publish_until_heard.requirement("stops once it is heard")
+def _(trial: Trial) -> None:
+    for listeners in (1, 2):
+        _retry(trial, attempts=4, pause=0.01, heard_at=1, listeners=listeners)
+
+
+@publish_until_heard.requirement("tries again while nobody hears")
+def _(trial: Trial) -> None:
+    for attempts, heard_at in ((5, 3), (2, 2), (15, 12)):
+        _retry(trial, attempts, pause=0.001, heard_at=heard_at)
+
+
+@publish_until_heard.requirement("gives up after the last attempt")
+def _(trial: Trial) -> None:
+    for attempts in (3, 1, 6, 0):
+        _retry(trial, attempts, pause=0)
+
+
+@publish_until_heard.requirement("pauses between attempts")
 def _(trial: Trial) -> str:
-    pause = 0.05
-    for attempts, joins_at, situation in (
-        (4, 1, "Two subscribers are listening from the start."),
-        (5, 3, "Two subscribers join just before your third attempt, of five."),
-        (2, 2, "Two subscribers join just before your last attempt."),
-        (3, None, "Nobody ever subscribes, and `attempts` is 3."),
-    ):
-        trial.given(situation, "Does the loop give up after `attempts` tries?")
-        result, times, panes = _retry(trial, attempts, pause, joins_at)
-        if panes and panes[0].received > 1:
-            trial.wrong(
-                "kept publishing",
-                "Each subscriber gets the message once.",
-                f"Each got it {panes[0].received} times.",
-                "Stop at the first attempt that is heard. Any count above 0 means heard.",
-            )
-        if len(times) != (joins_at or attempts):
-            trial.wrong(
-                "wrong number of attempts",
-                f"Attempts to `PUBLISH`: {joins_at or attempts}.",
-                f"You sent {len(times)}.",
-                "Let `PUBLISH` itself tell you whether anyone heard, `attempts` times at most.",
-            )
-        if panes and [message.data for message in panes[0].messages] != [b"order 1001"]:
-            trial.wrong(
-                "wrong message",
-                "The payload arrives on the given channel.",
-                f"The subscriber got {brief(panes[0].messages)}.",
-                "Pass `channel` and `payload` to `publish` unchanged.",
-            )
-        if result is not bool(joins_at):
-            trial.wrong(
-                "wrong result",
-                f"`{bool(joins_at)}`.",
-                f"You returned {brief(result)}.",
-                "The caller needs to know: `True` if it was heard, `False` if you gave up.",
-            )
-        if any(later - earlier < pause * 0.9 for earlier, later in itertools.pairwise(times)):
-            trial.wrong(
-                "no pause",
-                f"At least {pause} s between attempts.",
-                "The attempts came one straight after another.",
-                "With no pause, all of them are over before a subscriber has time to come back.",
-            )
+    for attempts, pause in ((4, 0.03), (2, 0.12)):
+        _expect_pauses(trial, attempts, pause)
+    _retry(trial, attempts=3, pause=30, heard_at=1)
     return "You waited for a late subscriber, sent no duplicates, and gave up when you should."
 
 
 def _retry(
-    trial: Trial, attempts: int, pause: float, joins_at: int | None
-) -> tuple[Any, list[float], list[Recorder]]:
-    relay, channel = trial.relay(), f"orders:{attempts}"
-    times: list[float] = []
-    panes: list[Recorder] = []
+    trial: Trial, attempts: int, pause: float, heard_at: int = 0, listeners: int = 1
+) -> list[float]:
+    """Judge the attempts and the result of one call. Return the seconds between the attempts."""
+    relay, times, panes = trial.relay(), list[float](), list[Recorder]()
 
-    def on_publish(_: Command) -> None:
-        times.append(time.monotonic())
-        if len(times) == joins_at:
-            panes.extend(trial.watch(channel) for _ in range(2))
+    def join_if_due() -> None:
+        if len(times) + 1 == heard_at:
+            panes.extend(trial.watch(patterns="orders:*") for _ in range(listeners))
 
-    relay.before("PUBLISH", on_publish)
-    result = trial.call(trial.client(relay), channel, "order 1001", attempts, pause)
+    def note_attempt(_: Command) -> None:
+        counted = trial.admin.info("commandstats").get("cmdstat_publish", {"calls": 0})["calls"]
+        for _attempt in range(counted - len(times)):
+            times.append(time.monotonic())
+            join_if_due()
+
+    trial.admin.config_resetstat()
+    join_if_due()
+    relay.after(None, note_attempt)
+    who = f"From attempt {heard_at}, {listeners} listening." if heard_at else "Nobody ever listens."
+    trial.given(
+        f"`attempts` is {attempts}, and `pause` is {pause}. {who}",
+        hangs="Make `attempts` tries at most. Sleep for `pause`, and only after one that is unheard.",
+    )
+    result = trial.call(trial.client(relay), "orders:paid", "order 1001", attempts, pause)
     for pane in panes:
         pane.catch_up()
-    return result, times, panes
+        pane.close()
+    heard = [(message.channel, message.data) for pane in panes[:1] for message in pane.messages]
+    if len(heard) > 1:
+        advice = "Stop at the first attempt that is heard. Any count above 0 means heard."
+        happened = f"Each subscriber got it {len(heard)} times."
+        trial.wrong("kept publishing", "Each subscriber gets it once.", happened, advice)
+    if len(times) != (heard_at or attempts):
+        advice = "Let `PUBLISH` itself tell you whether anyone heard, `attempts` times at most."
+        expected = f"Attempts to `PUBLISH`: {heard_at or attempts}."
+        trial.wrong("wrong number of attempts", expected, f"You sent {len(times)}.", advice)
+    if heard_at and heard != [(b"orders:paid", b"order 1001")]:
+        happened = f"The subscriber got {brief(heard)}."
+        trial.wrong("wrong message", "The same message on every attempt.", happened)
+    if result is not bool(heard_at):
+        advice = "The caller needs to know: `True` if it was heard, `False` if you gave up."
+        happened = f"You returned {brief(result)}."
+        trial.wrong("wrong result", f"`{bool(heard_at)}`.", happened, advice)
+    return [later - earlier for earlier, later in itertools.pairwise(times)]
+
+
+def _expect_pauses(trial: Trial, attempts: int, pause: float) -> None:
+    """A busy machine can only lengthen a pause, so each counts at its shortest of several tries."""
+    gaps = [float("inf")] * (attempts - 1)
+    for _ in range(6):
+        gaps = list(map(min, gaps, _retry(trial, attempts, pause)))
+        happened = f"They came {', '.join(f'{gap:.2f}' for gap in gaps)} s apart."
+        if min(gaps) < pause * 0.9:
+            advice = "Without the pause, all are over before a subscriber has time to come back."
+            trial.wrong("pause too short", f"{pause} s between attempts.", happened, advice)
+        if max(gaps) < pause + 0.05:
+            return
+    advice = "Sleep for `pause` seconds each time, and no longer."
+    trial.wrong("pause too long", f"{pause} s between attempts.", happened, advice)
 
 
 publish_with_history = Exercise("publish_with_history")
 
 
-@publish_with_history.requirement("keeps a history, all or nothing")
+@publish_with_history.requirement("publishes the payload")
+def _(trial: Trial) -> None:
+    _expect_payloads(trial, "publish_with_history", 10)
+
+
+@publish_with_history.requirement("adds it to the history")
+def _(trial: Trial) -> None:
+    for channel in ("refunds", "Stock:thé"):
+        _expect_history(trial, channel, [], [*_PAYLOADS, "order 1001"], keep=10)
+
+
+@publish_with_history.requirement("keeps only the latest")
+def _(trial: Trial) -> None:
+    many = [b"old %d" % number for number in range(150)]
+    for keep, old in ((3, []), (1, []), (2, many), (151, many)):
+        _expect_history(trial, f"orders:{keep}", old, ["d", "b", "e", "a", "c"], keep)
+
+
+@publish_with_history.requirement("keeps it when nobody listens")
+def _(trial: Trial) -> None:
+    trial.shared(_watch_everything).close()
+    trial.given("Nobody listens to `gifts`, on which 'a' is published.")
+    trial.call(trial.shared(Trial.client), "gifts", "a", 3)
+    _judge_history(trial, "gifts", [b"a"])
+
+
+@publish_with_history.requirement("does all of it or none")
 def _(trial: Trial) -> str:
-    relay, pane = trial.relay(), trial.watch("orders")
-    client, commands = trial.client(relay), list[Command]()
-    relay.before(None, commands.append)
-    sent: list[bytes] = []
-    longest = 0
-    for number in range(1, 6):
-        sent.append(b"order %d" % number)
-        trial.given(f"Message {number} is published on `orders`, with `keep=3`.")
-        commands.clear()
-        trial.call(client, "orders", sent[-1].decode(), 3)
-        longest = max(longest, len(commands))
-        pane.catch_up()
-        if [message.data for message in pane.messages] != sent:
-            trial.wrong(
-                "not published once",
-                f"A live subscriber has heard {sent}.",
-                f"It has heard {brief([message.data for message in pane.messages])}.",
-                "Publish each payload once. A pipeline sends nothing until `execute()`.",
-            )
-        if (history := _history(trial, "orders")) != sent[-3:]:
-            trial.wrong(
-                "wrong history",
-                f"The list `history:orders` holds {sent[-3:]}.",
-                f"It holds {brief(history)}.",
-                "The oldest comes first, so add on the right. Then keep only the last `keep` "
-                "items: `LTRIM` includes both ends, and -1 is the last item.",
-            )
-    for survivors in range(1, longest):
-        _cut_short(trial, survivors)
+    for old in ([b"a", b"b", b"c"], []):
+        for survivors in range(1, 30):
+            if not _cut_short(trial, old, survivors):
+                break
     return (
         "The history is capped and in order, and agrees with the channel wherever the link broke."
     )
 
 
-def _cut_short(trial: Trial, survivors: int) -> None:
-    channel, old = f"returns:{survivors}", [b"a", b"b", b"c"]
-    trial.admin.rpush(f"history:{channel}", *old)
+def _expect_history(
+    trial: Trial, channel: str, old: list[bytes], payloads: list[str | bytes], keep: int
+) -> None:
+    if old:
+        trial.admin.rpush(f"history:{channel}", *old)
+    for payload in payloads:
+        trial.given(f"The history holds {brief(old)}. {payload!r} is published, with {keep=}.")
+        _published(trial, channel, payload, keep)
+        _judge_history(trial, channel, old := [*old, _bytes(payload)][-keep:])
+
+
+def _judge_history(trial: Trial, channel: str, expected: list[bytes]) -> None:
+    if (history := _history(trial, channel)) == expected:
+        return
+    happened, advice = f"It holds {len(history)}: {brief(history)}.", ""
+    if not history:
+        happened = f"There is no such list. The keys are {brief(sorted(trial.admin.keys()))}."
+    elif history == expected[::-1]:
+        advice = "The oldest comes first, so add on the right."
+    elif len(history) != len(expected) or expected[-1] not in history:
+        advice = "Keep the last `keep` items. `LTRIM` includes both ends, and -1 is the last item."
+    wanted = f"The list `history:{channel}` holds {len(expected)}: {brief(expected)}."
+    trial.wrong("wrong history", wanted, happened, advice)
+
+
+def _cut_short(trial: Trial, old: list[bytes], survivors: int) -> bool:
+    """Break the link after this many commands. Return whether the answer had more to send."""
+    channel = f"returns:{len(old)}:{survivors}"
+    if old:
+        trial.admin.rpush(f"history:{channel}", *old)
     relay, pane, count = trial.relay(), trial.watch(channel), itertools.count()
     relay.before(None, lambda _: relay.cut(for_good=True) if next(count) == survivors else None)
     trial.given(f"The history holds {old}. The link breaks after command {survivors}.")
@@ -225,13 +374,14 @@ def _cut_short(trial: Trial, survivors: int) -> None:
     relay.cut(for_good=True)
     pane.catch_up()
     history = _history(trial, channel)
-    if (pane.received, history) not in ((0, old), (1, [b"b", b"c", b"d"])):
+    if (pane.received, history) not in ((0, old), (1, [*old, b"d"][-3:])):
         trial.wrong(
             "not atomic",
             "All of it happens, or none of it.",
             f"b'd' was {'' if pane.received else 'not '}published, and the history is {history}.",
             "Separate commands can be separated. Have the server run them as one transaction.",
         )
+    return next(count) > survivors
 
 
 def _history(trial: Trial, channel: str) -> list[bytes]:
