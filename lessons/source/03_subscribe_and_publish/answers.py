@@ -3,24 +3,14 @@ from lab.testing import Right, Wrong
 ANSWERS = {
     "pager_patterns": [
         Right("def pager_patterns(): return (b'payment[s]:*', 'orders:?*:failed')"),
-        Wrong(
-            "rings once for each emergency",
-            mistake="overlap",
-            says="its own copy",
-            change={"orders:*:failed": "*:failed"},
-        ),
-        Wrong(
-            "rings once for each emergency",
-            mistake="missed",
-            says="any length",
-            change={"orders:*:failed": "orders:??:failed"},
-        ),
-        Wrong(
-            "rings once for each emergency",
-            mistake="too broad",
-            says="payments-test",
-            change={"payments:*": "payments*"},
-        ),
+        Wrong("returns a list of patterns", source="def pager_patterns(): return 'payments:*'"),
+        Wrong("rings for a failed order in any region", says="any length", change={":*:": ":??*:"}),
+        Wrong("rings for every payment", change={"payments:*": "payments:?*"}),
+        Wrong("rings only once", says="its own copy", change={"orders:*:failed": "*:failed"}),
+        Wrong("is quiet for other order events", change={":failed": ":f*ed"}),
+        Wrong("is quiet for look-alikes", says="payments-test", change={"payments:*": "payments*"}),
+        Wrong("is quiet for look-alikes", change={"orders:": "orders?"}),
+        Wrong("is quiet for other services", change={'"]': '", "*:payments:declined"]'}),
     ],
     "next_message": [
         Right("""
@@ -45,44 +35,36 @@ ANSWERS = {
                     return None
         """),
         Wrong(
-            "returns the next message in time",
-            mistake="gave up early",
-            says="Read again",
-            source="""
-            def next_message(pubsub, timeout):
-                message = pubsub.get_message(ignore_subscribe_messages=True, timeout=timeout)
-                return message and message["data"]
-            """,
+            "returns the next payload",
+            mistake="not the payload",
+            change={'message["data"]': "message"},
         ),
         Wrong(
-            "returns the next message in time",
-            mistake="timed out",
-            says="waits for ever",
-            source="""
-            def next_message(pubsub, timeout):
-                for message in pubsub.listen():
-                    if "message" in message["type"]:
-                        return message["data"]
-            """,
+            "skips confirmations",
+            mistake="returned a confirmation",
+            change={'in ("message", "pmessage")': 'not in ("subscribe", "psubscribe")'},
         ),
         Wrong(
-            "returns the next message in time",
-            mistake="message skipped",
-            says="`pmessage`",
-            change={', "pmessage")': ",)"},
+            "copes with hidden confirmations",
+            says="read again",
+            change={"        if message and": "        if not message: break\n        if"},
         ),
+        Wrong("returns pattern messages too", says="`pmessage`", change={', "pmessage")': ",)"}),
         Wrong(
-            "returns the next message in time",
-            mistake="message skipped",
+            "returns any payload as it is",
             says="empty payload",
             change={"if message and": 'if message and message["data"] and'},
         ),
         Wrong(
-            "returns the next message in time",
-            mistake="timeout restarted",
-            says="whole call",
-            change={"timeout=left": "timeout=timeout"},
+            "returns as soon as a message comes",
+            mistake="returned late",
+            change={"get_message(timeout=left)": "get_message(timeout=0.001) or time.sleep(0.15)"},
         ),
+        Wrong("returns None after the timeout", mistake="timed out", change={"=left": "=None"}),
+        Wrong(
+            "returns None after the timeout", mistake="waited too long", change={"=left": "=0.5"}
+        ),
+        Wrong("keeps to one deadline", says="whole call", change={"=left": "=timeout"}),
     ],
     "route": [
         Right("""
@@ -98,23 +80,44 @@ ANSWERS = {
                     except Exception:
                         bad += [m["data"]]
         """),
+        Wrong("calls each channel's handler", says="`json.loads`", change={"json.loads(": "("}),
+        Wrong("calls each channel's handler", says="still bytes", change={".decode()": ""}),
+        Wrong("routes pattern messages too", change={', "pmessage")': ",)"}),
         Wrong(
-            "delivers or sets aside each message",
+            "passes on any JSON value",
+            change={
+                'handler(json.loads(message["data"]))': '(e := json.loads(message["data"])) and handler(e)'
+            },
+        ),
+        Wrong(
+            "sets aside what is not JSON",
             mistake="UnicodeDecodeError",
+            change={"Exception": "json.JSONDecodeError"},
+        ),
+        Wrong(
+            "sets aside what is not JSON",
+            says="empty payload",
+            change={'b"shutdown":': 'b"shutdown" or message["data"] == b"":'},
+        ),
+        Wrong(
+            "sets aside what is not JSON",
+            change={"    rejected = []\n": "", "handlers):": "handlers, rejected=[]):"},
+        ),
+        Wrong(
+            "sets aside what has no handler",
             says="not text",
-            change={"except Exception": "except json.JSONDecodeError"},
+            change={".decode()": '.decode(errors="ignore")'},
         ),
         Wrong(
-            "delivers or sets aside each message",
-            mistake="RuntimeError",
+            "survives a handler that raises",
             says="raise anything",
-            change={"except Exception": "except (ValueError, KeyError)"},
+            change={"Exception": "(ValueError, KeyError, RuntimeError)"},
         ),
+        Wrong("runs until shutdown", change={' == b"shutdown"': '.endswith(b"shutdown")'}),
         Wrong(
-            "delivers or sets aside each message",
-            mistake="good message not handled",
-            says="`json.loads`",
-            change={"json.loads(": "("},
+            "runs until shutdown",
+            mistake="ended early",
+            change={"pubsub.listen()": "iter(lambda: pubsub.get_message(timeout=1), None)"},
         ),
     ],
 }
