@@ -5,42 +5,49 @@ ANSWERS = {
         Right("""
             import binascii, re
             def slot_of(channel):
-                tag = re.search(r"{(.*?)}", channel)
+                tag = re.search(r"{([^}]*)}", channel)
                 return binascii.crc_hqx((tag and tag[1] or channel).encode(), 0) & 16383
         """),
+        Wrong("hashes a plain name", change={"16384": "16383"}),
+        Wrong("takes the name as UTF-8", change={"encode()": 'encode("latin-1")'}),
         Wrong(
-            "agrees with the server",
-            mistake="tag ignored",
+            "hashes only the tag",
             says="between the braces",
             change={"tag if closed and tag else data": "data"},
         ),
         Wrong(
-            "agrees with the server",
+            "ignores an empty or unclosed tag",
             mistake="empty tag",
-            says="no tag",
             change={"closed and tag": "closed"},
         ),
         Wrong(
-            "agrees with the server",
-            mistake="wrong braces",
-            says="first `}`",
-            change={'.partition(b"}")': '.rpartition(b"}")', "closed and tag": "tag"},
+            "ignores an empty or unclosed tag",
+            mistake="unclosed tag",
+            change={"closed and tag": "tag"},
+        ),
+        Wrong(
+            "picks the first braces", says="first `}`", change={"(tag if": '(tag.lstrip(b"{") if'}
         ),
     ],
     "order_channels": [
         Right("""
             def order_channels(n):
-                return {e: "%s.{order-%d}" % (e, n) for e in "shipped packed paid".split()}
+                return {e: b"%s.{order-%d}" % (e.encode(), n) for e in "shipped packed paid".split()}
         """),
+        Wrong("names a channel for each event", change={'"packed", ': ""}),
+        Wrong("gives no two the same name", change={":{event}": ""}),
+        Wrong("gives no two the same name", change={"str(order_id)": "str(order_id % 1000)"}),
         Wrong(
-            "keeps an order in one slot",
-            mistake="cross slot",
-            says="CROSSSLOT",
-            change={'"{" + str(order_id) + "}"': 'f"{order_id}"'},
+            "gives an order the same names each time",
+            change={"def ": "import uuid\ndef ", "str(order_id)": "uuid.uuid4().hex"},
         ),
         Wrong(
             "keeps an order in one slot",
-            mistake="hot slot",
+            says="written twice",
+            change={'"{" + str(order_id) + "}"': 'f"{order_id}"'},
+        ),
+        Wrong(
+            "spreads orders across the cluster",
             says="one node",
             change={"orders:{tag}": "{{orders}}:{order_id}"},
         ),
@@ -67,7 +74,7 @@ ANSWERS = {
                 pubsub, seen = rc.pubsub(), set()
                 pubsub.ssubscribe(*channels)
                 while not stop.is_set():
-                    if m := pubsub.get_sharded_message(timeout=1):
+                    if m := pubsub.get_sharded_message(timeout=0.2):
                         name = m["channel"].decode()
                         if m["type"] == "smessage":
                             on_message(name, m["data"])
@@ -77,22 +84,43 @@ ANSWERS = {
                             on_gap() if name in seen else seen.add(name)
         """),
         Wrong(
-            "follows a slot that moves",
-            mistake="fell silent",
-            says="subscribe again",
-            change={"break": "pass"},
+            "delivers each message",
+            says="as a `str`",
+            change={"on_message(channel.decode()": "on_message(channel"},
         ),
+        Wrong("reports no gap at the start", change={"interrupted = False": "interrupted = True"}),
         Wrong(
-            "follows a slot that moves",
-            mistake="gap hidden",
-            says="must be told",
-            change={"    on_gap()": "    pass"},
+            "subscribes again when a slot moves", says="subscribe again", change={"break": "pass"}
         ),
+        Wrong("reports the gap", says="must be told", change={"    on_gap()": "    pass"}),
+        Wrong("waits for every confirmation first", change={" and not unconfirmed": ""}),
         Wrong(
-            "follows a slot that moves",
-            mistake="gap reported early",
+            "waits for every confirmation first",
             says="Wait for the confirmation",
-            change={"interrupted = True": "on_gap()"},
+            change={
+                "not unconfirmed": "False",
+                "set(channels)": "set(channels); interrupted and on_gap()",
+            },
+        ),
+        Wrong(
+            "carries on after the gap",
+            says="keep on",
+            change={"(), payload)": "(), payload); interrupted and not unconfirmed and on_gap()"},
+        ),
+        Wrong(
+            "survives every later move",
+            change={"interrupted = True": "interrupted = not interrupted"},
+        ),
+        Wrong(
+            "stops when it is told to",
+            change={"            while not stop.is_set()": "            while True"},
+        ),
+        Wrong(
+            "starts afresh on another call",
+            change={
+                "    interrupted = False": "    global interrupted",
+                "def ": "interrupted = False\ndef ",
+            },
         ),
     ],
 }
