@@ -11,22 +11,22 @@ ANSWERS = {
                 return b"\\r\\n".join(lines + [b""])
         """),
         Wrong(
-            "encodes any command",
-            mistake="characters counted",
+            "frames a command", says="never text", change={"return frame": "return frame.decode()"}
+        ),
+        Wrong(
+            "takes any number of parts, of any size",
+            mistake="empty part",
+            change={"in parts": "in filter(None, parts)"},
+        ),
+        Wrong(
+            "sends text as UTF-8",
             says="counts bytes",
             change={"(len(data), data)": "(len(part), data)"},
         ),
         Wrong(
-            "encodes any command",
-            mistake="bytes altered",
+            "leaves bytes as they are",
             says="untouched",
-            change={"else part": "else str(part).encode()"},
-        ),
-        Wrong(
-            "encodes any command",
-            mistake="not bytes",
-            says="never text",
-            change={"return frame": "return frame.decode()"},
+            change={"else part": "else part.decode().encode()"},
         ),
     ],
     "sort_frames": [
@@ -35,26 +35,30 @@ ANSWERS = {
                 pushes = [f.value for f in frames if f.raw[0] == ord(">")]
                 return [
                     [f.value for f in frames if f.raw[0] != ord(">")],
-                    [push[-2:] for push in pushes if push[0].endswith(b"message")],
+                    [push[-2:] for push in pushes if push[0].removeprefix(b"p") == b"message"],
                 ]
         """),
+        Wrong("returns a pair of lists", change={"return replies, messages": "return messages"}),
         Wrong(
-            "tells pushes from replies",
-            mistake="fooled by a list",
-            says="first byte",
-            change={'not frame.raw.startswith(b">")': "not isinstance(frame.value, list)"},
+            "keeps every reply", change={'not frame.raw.startswith(b">")': 'b">" not in frame.raw'}
         ),
         Wrong(
-            "tells pushes from replies",
-            mistake="pattern message misread",
-            says="four items",
-            change={"[-2:]": "[1:3]"},
-        ),
-        Wrong(
-            "tells pushes from replies",
-            mistake="kept a confirmation",
+            "drops confirmations",
             says="neither list",
             change={'(b"message", b"pmessage")': "frame.value"},
+        ),
+        Wrong("collects messages", change={'b"message", b"pmessage"': '"message", "pmessage"'}),
+        Wrong("collects pattern messages", says="four items", change={"[-2:]": "[1:3]"}),
+        Wrong(
+            "drops every other push",
+            change={' in (b"message", b"pmessage")': '.endswith(b"message")'},
+        ),
+        Wrong(
+            "is not fooled by a list",
+            says="first byte",
+            change={
+                'not frame.raw.startswith(b">")': 'not frame.raw.startswith(b">") and frame.label != b"message"'
+            },
         ),
     ],
     "ask": [
@@ -79,38 +83,54 @@ ANSWERS = {
                 await connection.send_command("UNSUBSCRIBE", me)
                 return answer
         """),
-        Wrong(
-            "asks and tidies up",
-            mistake="timeout restarted",
-            says="whole call",
-            change={"timeout=left": "timeout=timeout"},
+        Right(
+            change={
+                'SUBSCRIBE"': 'PSUBSCRIBE"',
+                "UNP": "PUN",
+                'b"message"': 'b"pmessage"',
+                "frame[2]": "frame[3]",
+            }
         ),
+        Wrong("publishes the request", mistake="bad request", change={"json.dumps(": "str("}),
+        Wrong("returns the answer", change={"frame[2]": "frame[2] or None"}),
+        Wrong("asks any question, anywhere", change={'"PUBLISH", channel': '"PUBLISH", "stock"'}),
         Wrong(
-            "asks and tidies up",
-            mistake="reply channel reused",
-            says="of its own",
-            change={"{uuid.uuid4()}": "chat"},
-        ),
-        Wrong(
-            "asks and tidies up",
-            mistake="took the news",
-            says="Which channel",
-            change={'[:2] == [b"message", reply_to.encode()]': '[0] == b"message"'},
-        ),
-        Wrong(
-            "asks and tidies up",
-            mistake="subscriptions changed",
-            says="by name",
-            change={'"UNSUBSCRIBE", reply_to': '"UNSUBSCRIBE"'},
-        ),
-        Wrong(
-            "asks and tidies up",
-            mistake="subscribed too late",
+            "hears an answer that comes at once",
             says="`SUBSCRIBE` first",
             change={
                 '    connection.send_command("SUBSCRIBE", reply_to)\n': "",
                 "        while": '        connection.send_command("SUBSCRIBE", reply_to)\n        while',
             },
+        ),
+        Wrong(
+            "discards the news",
+            says="Which channel",
+            change={'[:2] == [b"message", reply_to.encode()]': '[0] == b"message"'},
+        ),
+        Wrong(
+            "returns None after the timeout", mistake="waited too long", change={"=left": "=0.5"}
+        ),
+        Wrong("keeps to one deadline", says="whole call", change={"=left": "=timeout"}),
+        Wrong(
+            "takes no late answer for the next one",
+            says="of its own",
+            change={"{uuid.uuid4()}": "{question}"},
+        ),
+        Wrong(
+            "takes no late answer for the next one",
+            change={
+                '[:2] == [b"message", reply_to.encode()]': '[0] == b"message" and frame[1] != b"shop:news"'
+            },
+        ),
+        Wrong(
+            "leaves the subscriptions as they were",
+            says="by name",
+            change={'"UNSUBSCRIBE", reply_to': '"UNSUBSCRIBE"'},
+        ),
+        Wrong(
+            "leaves the subscriptions as they were",
+            mistake="subscription left",
+            change={"        return None": '        reply_to = "nothing"'},
         ),
     ],
 }

@@ -1,131 +1,184 @@
 """Lesson 05: the protocol itself."""
 
-import contextlib
 import json
+import threading
 import time
+from collections.abc import Callable
 from concurrent import futures
 from typing import Any
 
 import redis
 import redis.asyncio
 
-from lab.grading import Exercise, Trial, brief
+from lab.grading import LIMIT, Exercise, Trial, brief
 from lab.instruments.link import Link
-from lab.instruments.relay import Command
-from lab.resp.frames import encode
-from lab.waiting import eventually
+from lab.instruments.relay import Command, naming
+from lab.resp.frames import Frame, encode
+from lab.waiting import PATIENCE, eventually
 
 encode_command = Exercise("encode_command")
 
+_FRAMING = "`*` and the count; then, for each part, `$`, its length and itself. `\\r\\n` ends each."
 
-@encode_command.requirement("encodes any command")
+
+@encode_command.requirement("frames a command")
+def _(trial: Trial) -> None:
+    for parts in (["PING"], ["PUBLISH", "news", "two words"], ["publish", "News", "News"]):
+        _expect_bytes(trial, "framing", _FRAMING, *parts)
+
+
+@encode_command.requirement("takes any number of parts, of any size")
+def _(trial: Trial) -> None:
+    _expect_bytes(trial, "framing", _FRAMING, "RPUSH", "letters", *"tea and biscuits", "x" * 1200)
+    rule = "An empty part counts too. It has a length of 0, and both endings."
+    _expect_bytes(trial, "empty part", rule, "RPUSH", "", "a", b"")
+
+
+@encode_command.requirement("sends text as UTF-8")
+def _(trial: Trial) -> None:
+    rule = "Text goes in as UTF-8, and its length counts bytes, not characters."
+    _expect_bytes(trial, "text misencoded", rule, "PUBLISH", "olá", "чай 🍵")
+    rule = "The length comes first, so nothing is quoted, escaped or trimmed."
+    _expect_bytes(trial, "text altered", rule, "PUBLISH", "news", ' "50%s" {off}\\\n\r\n')
+
+
+@encode_command.requirement("leaves bytes as they are")
 def _(trial: Trial) -> str:
-    pane = trial.watch("news")
-    cases: list[tuple[str, tuple[str | bytes, ...], str]] = [
-        (
-            "framing",
-            ("PING",),
-            "`*` and the count; then `$`, a length and a part. `\\r\\n` ends each.",
-        ),
-        (
-            "framing",
-            ("PUBLISH", "news", "two words"),
-            "Each part gets its own length, and no quotes.",
-        ),
-        (
-            "characters counted",
-            ("PUBLISH", "news", "olá"),
-            "A length counts bytes, not characters.",
-        ),
-        (
-            "empty part",
-            ("PUBLISH", "news", ""),
-            "An empty part has a length of 0, and both endings.",
-        ),
-        (
-            "bytes altered",
-            ("PUBLISH", "news", b"\xff\r\n\x00"),
-            "A part that is bytes already goes in untouched. It may not be text at all.",
-        ),
-    ]
+    rule = "A part that is bytes already goes in untouched. It may not be text at all."
+    _expect_bytes(trial, "bytes altered", rule, b"PUBLISH", "thé", b"\xff\r\n\x00 \r\n")
+    return "The server took every command as you encoded it."
+
+
+def _expect_bytes(trial: Trial, mistake: str, rule: str, *parts: str | bytes) -> None:
+    trial.given(
+        f"`encode_command({', '.join(map(brief, parts))})`",
+        raises={UnicodeError: rule},
+    )
+    result = trial.call(*parts)
+    if not isinstance(result, bytes | bytearray):
+        happened = f"You returned the {type(result).__name__} {brief(result)}."
+        trial.wrong("not bytes", "Bytes.", happened, "A socket takes bytes, never text.")
+    if result != encode(*parts):
+        trial.wrong(mistake, brief(encode(*parts)), f"You returned {brief(result)}.", rule)
     with Link(trial.server) as link:
-        for mistake, parts, think in cases:
-            trial.given(f"`encode_command({', '.join(map(repr, parts))})`", think)
-            result = trial.call(*parts)
-            if not isinstance(result, bytes | bytearray):
-                happened = f"You returned the {type(result).__name__} {brief(result)}."
-                trial.wrong("not bytes", "Bytes.", happened, "A socket takes bytes, never text.")
-            if result != encode(*parts):
-                trial.wrong(mistake, repr(encode(*parts)), f"You returned {brief(result)}.", think)
-            link.send(bytes(result))
-            link.read()
-    pane.catch_up()
-    return f"The server took your bytes as they were, and delivered {pane.received} messages."
+        link.send(bytes(result))
+        link.read()
 
 
 sort_frames = Exercise("sort_frames")
 
 
-@sort_frames.requirement("tells pushes from replies")
+@sort_frames.requirement("returns a pair of lists")
+def _(trial: Trial) -> None:
+    trial.shared(_Session).judge("Nothing has come yet", "not empty", "")
+
+
+@sort_frames.requirement("keeps every reply")
+def _(trial: Trial) -> None:
+    session = trial.shared(_Session)
+    trial.admin.hset("prices", "tea", "4.50")
+    trial.admin.sadd("teas", "assam")
+    trial.admin.zadd("rank", {"assam": 1.5})
+    for command in (
+        *("PING", "PING", "ECHO >hello", "ECHO message", "GET nothing", "EXISTS nothing"),
+        *("LRANGE nothing 0 -1", "HGETALL prices", "SMEMBERS teas", "ZSCORE rank assam", "OOPS"),
+    ):
+        session.ask(command, "reply lost", "Every frame whose first byte is not `>` is a reply.")
+
+
+@sort_frames.requirement("drops confirmations")
+def _(trial: Trial) -> None:
+    for command in ("SUBSCRIBE news", "PSUBSCRIBE eu:*", "SUBSCRIBE message", "UNSUBSCRIBE old"):
+        trial.shared(_Session).change(command)
+
+
+@sort_frames.requirement("collects messages")
+def _(trial: Trial) -> None:
+    session, rule = trial.shared(_Session), "Keep `(channel, payload)` for every one, as bytes."
+    for channel, payload in (("news", b"hi"), ("news", b"hi"), ("message", b""), ("news", b"\xff")):
+        session.hear(channel, payload, "message misread", rule)
+    session.ask("ECHO more", "reply lost", "Replies and pushes may come in any order.")
+
+
+@sort_frames.requirement("collects pattern messages")
+def _(trial: Trial) -> None:
+    session = trial.shared(_Session)
+    rule = "A `pmessage` has four items: the pattern comes before the channel."
+    session.hear("eu:tea", b"4.50", "pattern message misread", rule)
+    session.hear("news", b"subscribe", "message misread", "Keep both kinds in order of arrival.")
+
+
+@sort_frames.requirement("drops every other push")
+def _(trial: Trial) -> None:
+    session = trial.shared(_Session)
+    rule = "Pick out the two kinds of message by name, and drop every other push."
+    session.ask("CLIENT TRACKING ON BCAST", "reply lost", "")
+    trial.admin.set("stock", 1)
+    session.judge(session.read(), "kept another push", rule)
+    session.change("SSUBSCRIBE shard")
+    trial.admin.spublish("shard", "hi")
+    session.judge(session.read(), "kept another push", rule)
+    session.change("PUNSUBSCRIBE eu:*")
+    session.ask("CLIENT TRACKING OFF", "reply lost", "")
+
+
+@sort_frames.requirement("is not fooled by a list")
 def _(trial: Trial) -> str:
-    trial.admin.rpush("log", "message", "news", "forged")
-    trial.admin.set("quote", "> hello")
-    with Link(trial.server, protocol=3) as link:
-        steps: tuple[tuple[tuple[str, ...], str, str], ...] = (
-            (
-                ("SUBSCRIBE", "news"),
-                "kept a confirmation",
-                "A confirmation is a push, but not a message, so it goes in neither list. If you "
-                'took it for a reply: `raw[0]` is a number, and never equals `b">"`.',
-            ),
-            (("GET", "quote"), "reply lost", "Only the very first byte gives the type."),
-            (("GET", "nothing"), "reply lost", "A reply may be `None`, and it still counts."),
-            (
-                ("PUBLISH", "news", "hi"),
-                "message misread",
-                "The reply to `PUBLISH` comes first, then the push. Keep `(channel, payload)`.",
-            ),
-            (
-                ("LRANGE", "log", "0", "-1"),
-                "fooled by a list",
-                "That last frame is a list that only looks like a message. See its first byte.",
-            ),
-            (
-                ("PSUBSCRIBE", "eu:*"),
-                "kept a confirmation",
-                "Patterns are confirmed by pushes too.",
-            ),
-            (
-                ("PUBLISH", "eu:tea", "4.50"),
-                "pattern message misread",
-                "A `pmessage` has four items: the pattern comes before the channel.",
-            ),
-            (
-                ("UNSUBSCRIBE", "news"),
-                "kept a confirmation",
-                "Pick out the two kinds of message by name, and drop every other push.",
-            ),
-        )
-        frames, replies, messages = [], [], []
-        for command, mistake, think in steps:
-            frames.append(link.call(*command))
-            if not command[0].endswith("SUBSCRIBE"):
-                replies.append(frames[-1].value)
-            if command[0] == "PUBLISH":
-                frames.append(link.read())
-                messages.append((command[1].encode(), command[2].encode()))
-            situation = f"{len(frames)} frame(s). The last came after `{' '.join(command)}`"
-            trial.given(f"{situation}: {frames[-1].raw!r}", think)
-            result = trial.call(list(frames))
-            if not isinstance(result, tuple | list) or len(result) != 2:
-                mistake, think = "not a pair", "End with `return replies, messages`."
-            if _as_lists(result) != _as_lists((replies, messages)):
-                trial.wrong(
-                    mistake, f"{(replies, messages)}", f"You returned {brief(result)}.", think
-                )
-    return (
-        f"You sorted {len(frames)} frames from a real connection, and the forgery did not fool you."
-    )
+    session = trial.shared(_Session)
+    rule = "That last frame is a list that only looks like a push. See its first byte."
+    for forgery in ("message news forged", "pmessage eu:* eu:tea forged", "subscribe news 1"):
+        trial.admin.rpush(key := forgery.split()[0], *forgery.split())
+        session.ask(f"LRANGE {key} 0 -1", "fooled by a list", rule)
+    return "You sorted the frames of a real connection, and no forgery fooled you."
+
+
+class _Session:
+    """A RESP3 connection. After each new frame, the answer sorts all of them so far."""
+
+    def __init__(self, trial: Trial) -> None:
+        self.trial, self.link = trial, trial.own(Link(trial.server, protocol=3))
+        self.frames: list[Frame] = []
+        self.replies: list[Any] = []
+        self.messages: list[tuple[bytes, bytes]] = []
+
+    def read(self) -> str:
+        self.frames.append(self.link.read())
+        return f"The last frame is {self.frames[-1].raw!r}"
+
+    def ask(self, command: str, mistake: str, rule: str) -> None:
+        self.link.send(encode(*command.split()))
+        last = self.read()
+        self.replies.append(self.frames[-1].value)
+        self.judge(f"{last}, the reply to `{command}`", mistake, rule)
+
+    def change(self, command: str) -> None:
+        self.link.send(encode(*command.split()))
+        rule = "A confirmation is a push, but not a message, so it goes in neither list."
+        self.judge(self.read(), "kept a confirmation", rule)
+
+    def hear(self, channel: str, payload: bytes, mistake: str, rule: str) -> None:
+        self.trial.admin.publish(channel, payload)
+        self.messages.append((channel.encode(), payload))
+        self.judge(self.read(), mistake, rule)
+
+    def judge(self, situation: str, mistake: str, rule: str) -> None:
+        self.trial.given(f"{len(self.frames)} frame(s). {situation}.")
+        result = self.trial.call(list(self.frames))
+        match _as_lists(result):
+            case [list(replies), list(messages)]:
+                self._compare("replies", replies, self.replies, mistake, rule)
+                self._compare("messages", messages, self.messages, mistake, rule)
+            case _:
+                happened = f"You returned {brief(result)}."
+                self.trial.wrong("not a pair", "`(replies, messages)`, two lists.", happened)
+
+    def _compare(
+        self, name: str, found: list[Any], wanted: list[Any], mistake: str, rule: str
+    ) -> None:
+        if found != _as_lists(wanted):
+            expected = f"{len(wanted)} in `{name}`, ending {brief(wanted[-3:])}."
+            happened = f"You have {len(found)}, ending {brief(found[-3:])}."
+            self.trial.wrong(mistake, expected, happened, rule)
 
 
 def _as_lists(value: Any) -> Any:
@@ -134,112 +187,217 @@ def _as_lists(value: Any) -> Any:
 
 ask = Exercise("ask")
 
+_NEWS, _LATE = b"Sale on Friday", b"an answer to the previous question"
+_SLACK = 0.2  # seconds by which a wait may overrun
 
-@ask.requirement("asks and tidies up")
-def _(trial: Trial) -> str:
-    service = _StockService(trial)
-    library: Any = redis.asyncio if trial.is_async else redis
-    relay = service.relay
-    connection = library.Connection(
-        host=relay.host,
-        port=relay.port,
-        username=relay.username,
-        password=relay.password,
-        protocol=3,
-    )
-    trial.prepare(trial.hand_out(connection).send_command, "SUBSCRIBE", "shop:news")
-    eventually(lambda: trial.admin.pubsub_numsub("shop:news")[0][1])
 
-    for question, timeout, situation in (
-        ("tea", 30, "The service answers at once. News arrives on the connection meanwhile."),
-        ("saffron", 1, "The service does not answer in time. News keeps coming for a while."),
-        ("café", 30, "The late answer to the previous question comes just before this one's."),
-    ):
-        trial.given(
-            f"`ask(connection, 'stock', {question!r}, {timeout})`. {situation}",
-            "A push is read as a list, but the reply to `PUBLISH` as a number. Compare bytes with "
-            "bytes, read with `push_request=True`, and only after `can_read` has said yes.",
+@ask.requirement("publishes the request")
+def _(trial: Trial) -> None:
+    trial.shared(_Service).begin("tea", 30)
+
+
+@ask.requirement("returns the answer")
+def _(trial: Trial) -> None:
+    service = trial.shared(_Service)
+    service.answer(b"12 left")
+    for payload in (b"\xff ", b""):
+        service.begin("tea", 30)
+        service.answer(payload)
+
+
+@ask.requirement("asks any question, anywhere")
+def _(trial: Trial) -> None:
+    service = _Service(trial, "prices:thé")
+    for question in ("mate", ' "Café"?\n', ""):
+        service.begin(question, 30)
+        service.answer(b"yes")
+    service.relay.close()
+
+
+@ask.requirement("hears an answer that comes at once")
+def _(trial: Trial) -> None:
+    service, listeners = trial.shared(_Service), list[int]()
+    service.at_once = lambda reply_to: listeners.append(trial.admin.publish(reply_to, "3 left"))
+    service.begin("mate", 30, "The service answers at once.")
+    if not listeners[0]:
+        trial.wrong(
+            "subscribed too late",
+            "You are subscribed to the reply channel when the request goes out.",
+            "Nobody was listening to it.",
+            "`SUBSCRIBE` first, then `PUBLISH`.",
         )
-        service.silent = timeout == 1
-        began, call = time.monotonic(), trial.start(connection, "stock", question, timeout)
-        while time.monotonic() - began < 0.75 and not futures.wait([call], 0.02).done:
-            trial.admin.publish("shop:news", "Sale on Friday")
-        result = trial.finish(call)
-        _judge_answer(trial, result, None if service.silent else question, timeout)
+    service.expect(b"3 left")
+
+
+@ask.requirement("discards the news")
+def _(trial: Trial) -> None:
+    service = trial.shared(_Service)
+    trial.admin.publish("shop:news", _NEWS)
+    service.begin("tea", 30, "News comes before the answer does.")
+    for _ in range(20):
+        trial.admin.publish("shop:news", _NEWS)
+    trial.admin.publish("shop:news", service.reply_to)
+    futures.wait([service.call], 0.05)
+    service.answer(b"11 left")
+
+
+@ask.requirement("returns None after the timeout")
+def _(trial: Trial) -> None:
+    trial.shared(_Service).stay_silent(timeout=0.1, news_until=0)
+
+
+@ask.requirement("keeps to one deadline")
+def _(trial: Trial) -> None:
+    trial.shared(_Service).stay_silent(timeout=0.6, news_until=0.5)
+
+
+@ask.requirement("takes no late answer for the next one")
+def _(trial: Trial) -> None:
+    service = trial.shared(_Service)
+    service.relay.before(
+        ("UNSUBSCRIBE", "PUNSUBSCRIBE"),
+        lambda _: trial.admin.publish(service.reply_to, _LATE),
+        once=True,
+    )
+    service.stay_silent(timeout=0.05, news_until=0)
+    service.settle()
+    earlier = service.reply_to
+    service.at_once = lambda _: trial.admin.publish(earlier, _LATE)
+    service.begin("saffron", 30, "It was asked before, and that answer comes only now.")
+    service.answer(b"1 left")
+
+
+@ask.requirement("leaves the subscriptions as they were")
+def _(trial: Trial) -> str:
+    service = trial.shared(_Service)
+    service.expect_only_the_news()
+    service.stay_silent(timeout=0.05, news_until=0)
+    service.expect_only_the_news()
     return "One connection asked, listened and tidied up, and no stray message fooled it."
 
 
-class _StockService:
-    """Answers inside the relay, before the asker's next command can reach the server."""
+class _Service:
+    """The other end. It sees each request before the asker's next command reaches the server."""
 
-    def __init__(self, trial: Trial) -> None:
-        self.admin = trial.admin
-        self.relay = trial.relay()
-        self.relay.before("PUBLISH", self._serve)
-        self.silent = False
-        self._protest = trial.protest
-        self._owed: str | None = None
+    def __init__(self, trial: Trial, channel: str = "stock") -> None:
+        self.trial, self.channel, self.relay = trial, channel, trial.relay()
+        self.at_once: Callable[[str], object] | None = None  # for the next request's `reply_to`
+        self._pane = trial.watch(channel)
+        self._requests: list[bytes] = []
+        self.relay.after(None, self._take_requests)
+        library: Any = redis.asyncio if trial.is_async else redis
+        self._connection = trial.hand_out(library.Connection(**self.relay.login({"protocol": 3})))
+        trial.prepare(self._connection.send_command, "SUBSCRIBE", "shop:news")
+        self.settle()
 
-    def _serve(self, command: Command) -> None:
-        request = None
-        with contextlib.suppress(ValueError, IndexError):
-            request = json.loads(command[2]) if command[1] == b"stock" else None
-        match request:
-            case {"reply_to": str(reply_to), "question": str(question)}:
-                self._answer(reply_to, question)
-            case _:
-                self._protest(
-                    "bad request",
-                    "A JSON object on `stock`, with the strings `reply_to` and `question`.",
-                    f"You sent {brief(command)}.",
-                    "The service can only answer if the request tells it where.",
-                )
-
-    def _answer(self, reply_to: str, question: str) -> None:
-        self.admin.publish("shop:news", "Sale on Friday")
-        if self._owed:
-            self.admin.publish(self._owed, "saffron: too late")
-        self._owed = reply_to if self.silent else None
-        if not self.silent and not self.admin.publish(reply_to, f"{question}: 12 left"):
-            self._protest(
-                "subscribed too late",
-                "You are subscribed to the reply channel when the request goes out.",
-                "The service answered at once, and nobody was listening.",
-                "`SUBSCRIBE` first, then `PUBLISH`.",
-            )
-
-
-def _judge_answer(trial: Trial, result: Any, question: str | None, timeout: float) -> None:
-    expected = question and f"{question}: 12 left".encode()
-    if result != expected:
-        mistake, think = "wrong result", "Return the payload as bytes, or `None` at the deadline."
-        if result == b"Sale on Friday":
-            mistake, think = "took the news", "Other messages share the connection. Which channel?"
-        elif result == b"saffron: too late":
-            mistake, think = (
-                "reply channel reused",
-                "Give every question a reply channel of its own.",
-            )
-        elif isinstance(result, int):
-            mistake, think = "took a count", "Confirmations and `PUBLISH` both answer with a count."
-        trial.wrong(mistake, f"{expected!r}.", f"You returned {brief(result)}.", think)
-    if expected is None and trial.took < timeout * 0.98:
-        happened = f"You gave up after {trial.took:.2f} s."
-        trial.wrong("gave up early", f"A wait of {timeout} s.", happened, "Go by the clock.")
-    if expected is None and trial.took > timeout * 1.45:
-        think = "`timeout` is for the whole call. Give each read only the time that is left."
-        trial.wrong("timeout restarted", f"{timeout} s.", f"It took {trial.took:.2f} s.", think)
-    if not eventually(lambda: _subscriptions(trial) == ([b"shop:news"], 0), 2):
-        channels, patterns = _subscriptions(trial)
-        trial.wrong(
-            "subscriptions changed",
-            "Afterwards the connection is subscribed to `shop:news` alone, as it was before.",
-            f"Its subscriptions number {len(channels) + patterns}, and `shop:news` is "
-            f"{'' if b'shop:news' in channels else 'not '}among them.",
-            "`UNSUBSCRIBE` from your reply channel, by name, however the call ends. Also, a "
-            "`read_response` that times out hangs up, which `can_read` never does.",
+    def begin(self, question: str, timeout: float, situation: str = "") -> None:
+        """Start a call, and judge its request."""
+        trial, channel, seen = self.trial, self.channel, len(self._requests)
+        trial.given(
+            f"`ask(connection, {channel!r}, {question!r}, {timeout})`. {situation}".strip(),
+            raises={
+                TypeError: "A push is read as a list, but the reply to `PUBLISH` as a number.",
+                redis.TimeoutError: "Read only after `can_read` has said yes.",
+            },
+            hangs="Read with `push_request=True`, only after `can_read` has said yes, and compare "
+            "bytes with bytes. Return at the answer, or at the deadline.",
         )
+        self.call = trial.start(self._connection, channel, question, timeout)
+        eventually(lambda: self._requests[seen:] or self.call.done(), LIMIT)
+        if self.call.done():
+            trial.finish(self.call)
+            self.settle()
+        expected = f'One `{{"reply_to": ..., "question": {json.dumps(question)}}}` on `{channel}`.'
+        match self._requests[seen:]:
+            case [payload]:
+                self.reply_to, asked = _parse(payload)
+                if not self.reply_to or asked != question:
+                    trial.wrong("bad request", expected, f"You published {brief(payload)}.")
+            case came:
+                happened = f"These came: {brief(came)}." if came else "Nothing came there."
+                trial.wrong("no single request", expected, happened)
+
+    def answer(self, payload: bytes) -> None:
+        """Answer as soon as somebody listens, and expect that as the result."""
+        publish = self.trial.admin.publish
+        if not eventually(lambda: self.call.done() or publish(self.reply_to, payload), LIMIT):
+            happened = f"Nobody is subscribed to `{self.reply_to}`."
+            self.trial.wrong("not listening", "You listen on your `reply_to`.", happened)
+        self.expect(payload)
+
+    def expect(self, payload: bytes | None) -> None:
+        if (result := self.trial.finish(self.call)) == payload:
+            return
+        mistake, advice = "wrong result", "Return the payload as bytes, or `None` at the deadline."
+        if result == _NEWS:
+            mistake, advice = "took the news", "Other messages share the connection. Which channel?"
+        elif result == _LATE:
+            mistake = "took a late answer"
+            advice = "Give every question a reply channel of its own, and accept no other."
+        elif isinstance(result, int):
+            mistake, advice = "took a count", "Confirmations and `PUBLISH` both hold a count."
+        self.trial.wrong(mistake, f"{payload!r}.", f"You returned {brief(result)}.", advice)
+
+    def stay_silent(self, timeout: float, news_until: float) -> None:
+        trial, expected = self.trial, f"`None`, after {timeout} s."
+        news = f" News comes for the first {news_until} s." if news_until else ""
+        for _ in range(3):  # a busy machine can make one call late
+            end = time.monotonic() + news_until
+            self.begin("saffron", timeout, f"No answer comes in time.{news}")
+            while not futures.wait([self.call], 0.02).done and time.monotonic() < end:
+                trial.admin.publish("shop:news", _NEWS)
+            self.expect(None)
+            happened = f"You returned after {trial.took:.2f} s."
+            if trial.took < timeout * 0.98:
+                trial.wrong("gave up early", expected, happened, "Go by the clock.")
+            if trial.took < timeout + _SLACK:
+                return
+        advice = "`timeout` is for the whole call. Give each read only the time that is left."
+        trial.wrong("waited too long", expected, happened, advice)
+
+    def settle(self) -> None:
+        """Wait until the server has run all that the answer sent. This adds no frame to read."""
+        reached = threading.Event()
+        self.relay.after(naming("SKIP"), lambda _: reached.set(), once=True)
+        self.trial.prepare(self._connection.send_command, "CLIENT", "REPLY", "SKIP")
+        self.trial.prepare(self._connection.send_command, "PING")
+        reached.wait(PATIENCE)
+
+    def expect_only_the_news(self) -> None:
+        self.settle()
+        trial = self.trial
+        if not trial.admin.pubsub_numsub("shop:news")[0][1]:
+            trial.wrong(
+                "subscription lost",
+                "Afterwards the connection is still subscribed to `shop:news`.",
+                "It is not.",
+                "Two things end it: an `UNSUBSCRIBE` that does not go by name, and a "
+                "`read_response` that times out, which hangs up. `can_read` never does.",
+            )
+        if not eventually(lambda: trial.subscriptions() == 1, LIMIT / 3):
+            trial.wrong(
+                "subscription left",
+                "Afterwards the connection is subscribed to `shop:news` alone.",
+                f"It holds {trial.subscriptions()} subscriptions.",
+                "`UNSUBSCRIBE` from your reply channel, however the call ends.",
+            )
+
+    def _take_requests(self, _: Command) -> None:
+        self._pane.catch_up()
+        for message in self._pane.messages[len(self._requests) :]:
+            if action := self.at_once:
+                self.at_once = None
+                action(_parse(message.data)[0])
+            self._requests.append(message.data)
 
 
-def _subscriptions(trial: Trial) -> tuple[list[bytes], int]:
-    return trial.admin.pubsub_channels(), trial.admin.pubsub_numpat()
+def _parse(request: bytes) -> tuple[str, str | None]:
+    """Its `reply_to` and its `question`, or nothing if it lacks either."""
+    try:
+        fields = json.loads(request)
+    except ValueError:
+        fields = None
+    match fields:
+        case {"reply_to": str(reply_to), "question": str(question)}:
+            return reply_to, question
+    return "", None
