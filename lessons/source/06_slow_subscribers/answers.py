@@ -1,31 +1,29 @@
 from lab.testing import Right, Wrong
 
+_SORT = 'behind.sort(key=lambda each: int(each["omem"]), reverse=True)'
+
 ANSWERS = {
     "slow_subscribers": [
         Right("""
             async def slow_subscribers(client, threshold):
                 rows = await client.client_list()
-                sizes = {row["name"]: int(row["omem"]) for row in rows if "P" in row["flags"]}
-                return sorted((n for n in sizes if sizes[n] > threshold), key=lambda n: -sizes[n])
+                sizes = sorted((-int(r["omem"]), r["name"]) for r in rows if "P" in r["flags"])
+                return tuple(name for size, name in sizes if -size > threshold)
         """),
+        Wrong("names the subscribers that are behind", change={"> threshold": "> 1_000_000"}),
         Wrong(
-            "names the slow subscribers",
-            mistake="not a subscriber",
-            says="TYPE pubsub",
-            change={'_type="pubsub"': ""},
-        ),
-        Wrong(
-            "names the slow subscribers",
-            mistake="subscriber missed",
-            says="`ping`",
-            change={"if int(": 'if "subscribe" in each["cmd"] and int('},
-        ),
-        Wrong(
-            "names the slow subscribers",
-            mistake="wrong order",
+            "puts the worst first",
             says="not strings",
             change={'each: int(each["omem"])': 'each: each["omem"]'},
         ),
+        Wrong("puts the worst first", says="largest first", change={_SORT: "behind.reverse()"}),
+        Wrong("counts only a buffer over the threshold", change={"> threshold": ">= threshold"}),
+        Wrong("counts only a buffer over the threshold", change={"omem": "tot-mem"}),
+        Wrong(
+            "finds every kind of subscriber",
+            change={"if int(": 'if "subscribe" in each["cmd"] and int('},
+        ),
+        Wrong("names no other client", says="TYPE pubsub", change={'_type="pubsub"': ""}),
     ],
     "publish_by_reference": [
         Right("""
@@ -35,23 +33,38 @@ ANSWERS = {
                 pipe = client.pipeline().publish(channel, name).set(name, payload)
                 pipe.expire(name, ttl).execute()
         """),
+        Right(change={"uuid.uuid4()": "client.incr('serial')"}),
         Wrong(
-            "publishes a key that expires",
-            mistake="no expiry",
+            "publishes the name of a key",
+            mistake="payload published",
+            change={"channel, key": "channel, payload"},
+        ),
+        Wrong(
+            "stores the payload there",
+            says="type is list",
+            change={
+                "set(key, payload, ex=ttl)": "pipeline().rpush(key, payload).expire(key, ttl).execute()"
+            },
+        ),
+        Wrong("uses a new key each time", change={"uuid.uuid4()": "hash(payload)"}),
+        Wrong(
+            "uses a new key each time",
+            says="Another process",
+            change={"import uuid": "serial = iter(range(1000))", "uuid.uuid4()": "next(serial)"},
+        ),
+        Wrong("lets it expire after ttl seconds", change={"ex=ttl": "ex=600"}),
+        Wrong(
+            "stores before it publishes",
+            says="Store, then",
+            change={
+                "    client.publish(channel, key)": "",
+                "    client.set": "    client.publish(channel, key); client.set",
+            },
+        ),
+        Wrong(
+            "never leaves it without an expiry",
             says="one command",
             change={", ex=ttl)": "); client.expire(key, ttl)"},
-        ),
-        Wrong(
-            "publishes a key that expires",
-            mistake="overwritten",
-            says="a new one",
-            change={"{uuid.uuid4()}": "{channel}"},
-        ),
-        Wrong(
-            "publishes a key that expires",
-            mistake="announced too soon",
-            says="Store, then",
-            change={"    client.set": "    client.publish(channel, key)\n    client.set"},
         ),
     ],
     "drain": [
@@ -74,29 +87,39 @@ ANSWERS = {
                 await worker
                 return dropped
         """),
+        Wrong("handles each payload", change={"handle(payload)": "payload and handle(payload)"}),
+        Wrong("never stops reading", says="never wait", change={"if inbox.full():": "if False:"}),
         Wrong(
-            "survives a burst",
-            mistake="stopped reading",
-            says="never wait",
-            change={"if inbox.full():": "if False:"},
+            "handles one at a time, in order",
+            mistake="several workers",
+            change={"handle(payload)": "threading.Thread(target=handle, args=[payload]).start()"},
         ),
+        Wrong("lets the worker finish", says="`join`", change={"    worker.join()\n": ""}),
         Wrong(
-            "survives a burst",
-            mistake="newest lost",
-            says="`join`",
-            change={"    worker.join()\n": ""},
-        ),
-        Wrong(
-            "survives a burst",
-            mistake="unbounded",
+            "lets exactly capacity payloads wait",
             says="your own memory",
-            change={"queue.Queue(capacity)": "queue.Queue()"},
+            change={"Queue(capacity)": "Queue(capacity + 1)"},
         ),
         Wrong(
-            "survives a burst",
-            mistake="newest lost",
+            "lets exactly capacity payloads wait",
+            says="stop marker",
+            change={"    inbox.put(None)": "    inbox.full() and inbox.get(); inbox.put(None)"},
+        ),
+        Wrong(
+            "drops the oldest",
             says="the oldest",
             change={"inbox.get_nowait()\n": "dropped += 1; continue\n"},
         ),
+        Wrong(
+            "drops the oldest",
+            says="one payload at a time",
+            change={
+                "            handle(payload)": """            for each in [payload, *(inbox.get() for _ in range(inbox.qsize()))]:
+                if each is None: return
+                handle(each)""",
+                "    inbox.put(None)": "    inbox.maxsize += 1; inbox.put(None)",
+            },
+        ),
+        Wrong("returns the number dropped", change={"dropped += 1": "dropped = 1"}),
     ],
 }

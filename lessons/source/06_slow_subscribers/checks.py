@@ -1,188 +1,435 @@
 """Lesson 06: finding a slow subscriber, and not being one."""
 
+import re
 import threading
 import time
+from collections.abc import Iterable
 from concurrent import futures
 from typing import Any
 
 from lab.grading import LIMIT, Exercise, Trial, brief
 from lab.instruments.link import Link
+from lab.instruments.recorder import Recorder
 from lab.instruments.relay import Command
-from lab.resp.frames import encode
-from lab.waiting import eventually
+from lab.resp.frames import as_bytes, encode
+from lab.waiting import PATIENCE, eventually
 
 _CHUNK = b"x" * 65536
-
+_MB = 1_000_000
 
 slow_subscribers = Exercise("slow_subscribers")
 
 
-@slow_subscribers.requirement("names the slow subscribers")
+@slow_subscribers.requirement("names the subscribers that are behind")
+def _(trial: Trial) -> None:
+    # No order of their names, their ages or their counts of messages is that of their backlogs.
+    _fall_behind(trial, "search", 3 * _MB)
+    _fall_behind(trial, "dashboard", 10 * _MB, payload=_CHUNK * 16)
+    _fall_behind(trial, "mailer", 0)
+    _fall_behind(trial, "billing", _MB // 2)
+    _fall_behind(trial, "search", 0, channel="quiet")
+    for threshold in (6 * _MB, 2 * _MB, 200_000, 10**9):
+        _expect_names(trial, threshold, in_order=False)
+
+
+@slow_subscribers.requirement("puts the worst first")
+def _(trial: Trial) -> None:
+    _expect_names(trial, 200_000)
+
+
+@slow_subscribers.requirement("counts only a buffer over the threshold")
+def _(trial: Trial) -> None:
+    backlog = _backlogs(trial)["search"]
+    for threshold in (0, backlog, backlog - 1):
+        _expect_names(trial, threshold)
+
+
+@slow_subscribers.requirement("finds every kind of subscriber")
+def _(trial: Trial) -> None:
+    _fall_behind(trial, "audit", _MB, "PSUBSCRIBE")
+    _fall_behind(trial, "tracker", 2 * _MB, "SSUBSCRIBE", protocol=3)
+    _expect_names(trial, 200_000, "`audit` holds a pattern, and `tracker` a shard channel.")
+
+
+@slow_subscribers.requirement("names no other client")
 def _(trial: Trial) -> str:
-    def connect(name: str, *commands: tuple[str, ...]) -> Link:
-        link = trial.own(Link(trial.server))
-        for command in (("CLIENT", "SETNAME", name), *commands):
-            link.call(*command)
-        return link
-
-    def omem(name: str) -> int:
-        return next(int(each["omem"]) for each in trial.admin.client_list() if each["name"] == name)
-
-    def fill(name: str, channel: str, size: int) -> None:
-        while omem(name) < size:
-            trial.admin.publish(channel, _CHUNK)
-
-    connect("mailer", ("SUBSCRIBE", "quiet"))
-    connect("search", ("SUBSCRIBE", "a"))
-    connect("dashboard", ("PSUBSCRIBE", "b*"), ("PING",))
     trial.admin.set("report", _CHUNK)
-    connect("export").send(encode("GET", "report") * 300)
-    fill("search", "a", 3_000_000)
-    fill("dashboard", "b", 10_000_000)
-    client = trial.client()
-    for threshold, expected in (
-        (1_000_000, ["dashboard", "search"]),
-        (6_000_000, ["dashboard"]),
-        (10**9, []),
-    ):
+    link = trial.own(Link(trial.server))
+    link.call("CLIENT", "SETNAME", "export")
+    link.send(encode("GET", "report") * 300)
+    eventually(lambda: _backlogs(trial, "normal").get("export", 0) > _MB)
+    _expect_names(trial, 200_000, "`export` has megabytes of unread replies, but is no subscriber.")
+    return "You found every slow subscriber, worst first, and accused nobody else."
+
+
+def _fall_behind(
+    trial: Trial,
+    name: str,
+    size: int,
+    command: str = "SUBSCRIBE",
+    channel: str = "",
+    payload: bytes = _CHUNK,
+    protocol: int = 2,
+) -> None:
+    link = trial.own(Link(trial.server, protocol))
+    link.call("CLIENT", "SETNAME", name)
+    link.call(command, channel or name)
+    if command != "SUBSCRIBE":
+        link.call("PING")  # so that its `cmd` does not give it away
+    while _backlogs(trial)[name] < size:
+        (trial.admin.spublish if command == "SSUBSCRIBE" else trial.admin.publish)(name, payload)
+
+
+def _backlogs(trial: Trial, kind: str = "pubsub") -> dict[str, int]:
+    """The largest output buffer under each name, worst first."""
+    backlogs: dict[str, int] = {}
+    for each in sorted(trial.admin.client_list(kind), key=lambda each: -int(each["omem"])):
+        backlogs.setdefault(each["name"], int(each["omem"]))
+    return backlogs
+
+
+def _expect_names(trial: Trial, threshold: int, note: str = "", in_order: bool = True) -> None:
+    backlogs: dict[str, int] = {}
+    while backlogs != (backlogs := _backlogs(trial)):  # until none has changed during the call
         trial.given(
-            f"`threshold` is {threshold:,}. `dashboard` is 10 MB behind, `search` 3 MB and `mailer` "
-            "not at all. `export` has megabytes of unread replies, but is no subscriber.",
-            "Every value in `client_list()` is a string.",
+            f"`threshold` is {threshold:,}. The subscribers' buffers hold {backlogs}, and a second "
+            f"`search` has kept up. {note}".strip(),
+            raises={TypeError: "Every value in `client_list()` is a string."},
         )
-        if (result := trial.call(client, threshold)) == expected:
-            continue
-        mistake, think = "wrong clients", "Return the names of subscribers over the threshold."
-        if isinstance(result, list) and "export" in result:
-            mistake, think = "not a subscriber", "Ask for `CLIENT LIST TYPE pubsub`."
-        elif result == ["search"]:
-            mistake = "subscriber missed"
-            think = "`dashboard` holds a pattern, and its `cmd` is `ping`. Go by the client's type."
-        elif result == expected[::-1]:
-            mistake, think = "wrong order", "Worst first, and sort by numbers, not strings."
-        trial.wrong(mistake, f"{expected}.", f"You returned {brief(result)}.", think)
-    return "You found both slow subscribers, worst first, and accused nobody else."
+        result = trial.call(trial.shared(Trial.client), threshold)
+        if not isinstance(result, Iterable) or isinstance(result, str | bytes | set | frozenset):
+            trial.wrong("not a list", "Names, in order.", f"You returned {brief(result)}.")
+        result = trial.invoke(list, result)
+    names = [each.decode() if isinstance(each, bytes) else each for each in result]
+    expected = [name for name, size in backlogs.items() if size > threshold]
+    happened = f"You returned {brief(result)}."
+    if "export" in names:
+        advice = "Ask for `CLIENT LIST TYPE pubsub`."
+        trial.wrong("not a subscriber", f"{expected}.", happened, advice)
+    if sorted(names, key=str) != sorted(expected):
+        advice = "Name each client of the type `pubsub` whose `omem` is more than `threshold`."
+        trial.wrong("wrong clients", f"{expected}.", happened, advice)
+    if in_order and names != expected:
+        advice = "Sort by `omem`, largest first."
+        if names == sorted(expected, key=lambda name: str(backlogs[name]), reverse=True):
+            advice = "That is their order as text. Sort by numbers, not strings."
+        trial.wrong("wrong order", f"{expected}.", happened, advice)
 
 
 publish_by_reference = Exercise("publish_by_reference")
 
+_REPORT = b"\xff" + _CHUNK
 
-@publish_by_reference.requirement("publishes a key that expires")
-def _(trial: Trial) -> str:
-    relay, pane = trial.relay(), trial.watch("reports")
 
-    def inspect_the_moment(command: Command) -> None:
-        pane.catch_up()
-        if any(len(message.data) > 200 for message in pane.messages):
-            think = "Publish the key's name alone."
-            trial.protest("payload published", "A short message.", "It holds the payload.", think)
-        elif not all(trial.admin.exists(message.data) for message in pane.messages):
-            happened = "A subscriber was given a name under which nothing was stored."
-            trial.protest("announced too soon", "A key to read.", happened, "Store, then publish.")
-        elif any(trial.admin.ttl(key) == -1 for key in trial.admin.scan_iter()):
-            happened = f"After your `{command[0].decode()}`, a key had no expiry."
-            think = "A crash now would leave it for ever. Set value and expiry in one command."
-            trial.protest("no expiry", "Every key expires.", happened, think)
+@publish_by_reference.requirement("publishes the name of a key")
+def _(trial: Trial) -> None:
+    for channel in ("reports", "Photos:thé"):
+        _reference(trial, channel)
 
-    relay.after(None, inspect_the_moment)
-    client, payloads = trial.client(relay), [b"\xff" + _CHUNK, b"\xfe" + _CHUNK]
-    trial.given("Two reports of 64 KiB are published on `reports`, with `ttl=600`.")
+
+@publish_by_reference.requirement("stores the payload there")
+def _(trial: Trial) -> None:
+    payloads: list[str | bytes] = [_REPORT, " Zoë\n", b""]
     for payload in payloads:
-        trial.call(client, "reports", payload, 600)
+        _expect_stored(trial, _reference(trial, payload=payload), payload)
+
+
+@publish_by_reference.requirement("uses a new key each time")
+def _(trial: Trial) -> None:
+    keys = [_reference(trial, payload=b"same") for _ in range(30)]
+    trial.given("The same report is published 30 times.")
+    advice = "A slow subscriber may still want the old payload. Make a new random name each time."
+    if len(set(keys)) < len(keys):
+        trial.wrong("key reused", "30 keys.", f"You used {brief(sorted(set(keys)))}.", advice)
+    _expect_stored(trial, keys[0], b"same")
+    # A counter will do only if it is on the server, where every publisher advances the same one.
+    stored = {message.data for message in trial.shared(_watch_everything).messages}
+    if _successor(keys[-2]) == keys[-1] and set(trial.admin.keys()) <= stored:
+        trial.admin.set(taken := _successor(keys[-1]), "theirs", ex=600)
+        if _reference(trial) == taken:
+            trial.given(f"Another process, with a counter of its own, has stored {brief(taken)}.")
+            trial.wrong("key reused", "A new key.", "You published that one.", advice)
+
+
+@publish_by_reference.requirement("lets it expire after ttl seconds")
+def _(trial: Trial) -> None:
+    for ttl in (600, 45, 3 * 86400):
+        before, key = time.time(), _reference(trial, ttl=ttl)
+        expiry = trial.admin.pexpiretime(key) / 1000
+        rounding = 1 if expiry.is_integer() else 0.05
+        if not before - rounding <= expiry - ttl <= time.time() + rounding:
+            happened = "It never expires." if expiry < 0 else f"It has {trial.admin.ttl(key)} s."
+            trial.wrong("wrong expiry", f"{ttl} s to live.", happened, "Give `set` `ex=ttl`.")
+
+
+@publish_by_reference.requirement("stores before it publishes")
+def _(trial: Trial) -> None:
+    pane, relay = trial.watch("reports"), trial.relay()
+
+    def read_at_once(_: Command) -> None:
+        pane.catch_up()
+        if any(_stored(trial, message.data) != _REPORT for message in pane.messages):
+            happened = "It was given a name under which the payload was not yet stored."
+            trial.protest("announced too soon", "A key to read.", happened, "Store, then publish.")
+
+    relay.after(None, read_at_once)
+    trial.given("A subscriber reads the key the moment that it hears.")
+    trial.call(trial.client(relay), "reports", _REPORT, 600)
+
+
+@publish_by_reference.requirement("never leaves it without an expiry")
+def _(trial: Trial) -> str:
+    relay, old = trial.relay(), set(trial.admin.keys())
+
+    def look_for_a_leak(command: Command) -> None:
+        for key in set(trial.admin.keys()) - old:
+            if trial.admin.ttl(key) == -1 and _stored(trial, key) == _REPORT:
+                happened = f"After your `{command[0].decode()}`, {brief(key)} had no expiry."
+                advice = "A crash now would leave it for ever. Set value and expiry in one command."
+                trial.protest("no expiry", "The payload always expires.", happened, advice)
+
+    relay.after(None, look_for_a_leak)
+    trial.given("The server is looked at after each command, as a crash would leave it.")
+    trial.call(trial.client(relay), "reports", _REPORT, 600)
+    return "Subscribers got short names, and each led to its payload until it expired."
+
+
+def _watch_everything(trial: Trial) -> Recorder:
+    return trial.watch(patterns="*")
+
+
+def _reference(
+    trial: Trial, channel: str = "reports", payload: str | bytes = _REPORT, ttl: int = 600
+) -> bytes:
+    """Call the answer, and return the name of the key that it published."""
+    pane = trial.shared(_watch_everything)
+    before = pane.received
+    trial.given(f"`publish_by_reference(client, {channel!r}, {brief(payload)}, {ttl})`")
+    trial.call(trial.shared(Trial.client), channel, payload, ttl)
     pane.catch_up()
-    keys = [message.data for message in pane.messages]
-    if len(keys) != 2:
-        trial.wrong(
-            "not published once", "Two messages.", f"{len(keys)} came.", "Publish each once."
-        )
-    if [trial.admin.get(key) for key in keys] != payloads:
-        think = (
-            "A slow subscriber reads the first key after you have sent the second. Use a new one."
-        )
-        trial.wrong(
-            "overwritten", "Each key holds its payload.", f"Not so for {brief(keys)}.", think
-        )
-    if not 500 < (left := trial.admin.ttl(keys[0])) <= 600:
-        trial.wrong("wrong expiry", "600 s to live.", f"It has {left} s.", "`ttl` is in seconds.")
-    return f"Subscribers got {len(keys)} short names, and each led to its payload."
+    heard = pane.messages[before - pane.received :] if pane.received > before else []
+    if (channels := [message.channel for message in heard]) != [channel.encode()]:
+        happened = f"Messages went to {brief(channels)}." if heard else "Nothing was published."
+        trial.wrong("not published once", f"One message on `{channel}`.", happened)
+    if as_bytes(payload) == (name := heard[0].data):
+        advice = "Publish the key's name alone."
+        trial.wrong("payload published", "A key's name.", "You published the payload.", advice)
+    if not trial.admin.exists(name):
+        happened = f"You published {brief(name)}, and there is no such key."
+        trial.wrong("no such key", f"The name of a key that lives for {ttl} s.", happened)
+    return name
+
+
+def _stored(trial: Trial, key: bytes) -> bytes | None:
+    return bytes(trial.admin.get(key)) if trial.admin.type(key) == b"string" else None
+
+
+def _expect_stored(trial: Trial, key: bytes, payload: str | bytes) -> None:
+    if (found := _stored(trial, key)) != as_bytes(payload):
+        kind = trial.admin.type(key).decode()
+        happened = f"The key's type is {kind}." if found is None else f"It gives {brief(found)}."
+        expected = f"A `GET` of {brief(key)} gives the payload."
+        trial.wrong("payload not stored", expected, happened, "Store it as it is, with `set`.")
+
+
+def _successor(name: bytes) -> bytes:
+    """The name with 1 added to its last number."""
+    return re.sub(rb"\d+(?=\D*$)", lambda n: b"%0*d" % (len(n[0]), int(n[0]) + 1), name)
 
 
 drain = Exercise("drain")
 
+_BURSTS = ((1, 4), (5, 5), (5, 6), (12, 30))  # a capacity, and how many come while it is stuck
+_MOMENT = 0.1  # seconds for an answer to do something that it should not
 
-@drain.requirement("survives a burst")
-def _(trial: Trial) -> str:
-    capacity, total = 20, 300
-    trial.admin.config_set("client-output-buffer-limit", "pubsub 2mb 0 0")
-    timeline = trial.timeline("read", "handled")
-    read, handled = timeline.rows["read"], timeline.rows["handled"]
-    pubsub = _observed_pubsub(trial, read)
-    entered, release = threading.Event(), threading.Event()
 
-    def handle(payload: bytes) -> None:
-        entered.set()
-        while not release.wait(0.05):
-            pass
-        if not payload:
-            think = 'A channel arrives as bytes: compare it with `b"shutdown"`.'
-            trial.protest("shutdown handled", "Photos only.", "`handle` got the shutdown.", think)
-            return
-        time.sleep(0.005)
-        handled.append(int(payload[:4]))
-
-    def publish(count: int) -> None:
-        for _ in range(count):
-            timeline.sent.append(number := len(timeline.sent))
-            trial.admin.publish("photos", b"%04d" % number + _CHUNK)
-
+@drain.requirement("handles each payload")
+def _(trial: Trial) -> None:
     trial.given(
-        f"`handle` is stuck on the first of a burst of messages of 64 KiB. `capacity` is {capacity}."
+        "Payloads come one at a time, and then `shutdown`. `handle` is quick.",
+        hangs='End the reading at the channel `b"shutdown"`, and then tell the worker to end.',
     )
-    call = trial.start(pubsub, handle, capacity)
-    publish(1)
-    if not trial.until(call, entered.is_set):
-        think = "Hand each message's payload to `handle` as it comes, not at the end."
-        trial.wrong("not handled", "`handle` is called.", "It was not.", think)
-    timeline.fault("handler stuck")
-    while len(timeline.sent) < total:
-        publish(min(10, total - len(timeline.sent)))
-        if not trial.until(call, lambda: len(read) == len(timeline.sent)):
-            while len(timeline.sent) < 2000 and trial.admin.pubsub_channels():
-                publish(10)
-            cut = trial.admin.info("stats")["client_output_buffer_limit_disconnections"]
-            happened = f"You stopped at {len(read)}{', and the server cut you off' if cut else ''}."
-            think = "The reader must never wait: not for `handle`, nor for room in the queue."
-            trial.wrong("stopped reading", "You read all the while.", happened, think)
-    trial.admin.publish("shutdown", "")
-    eventually(lambda: "shutdown" in read, LIMIT)
-    futures.wait([call], 0.1)  # lets the answer finish with that message while the queue is full
-    release.set()
-    dropped = trial.finish(call)
-    happened = f"You handled {len(handled)}, ending with {brief(handled[-3:])}, and returned {brief(dropped)}."
-    if len(handled) > capacity + 2:
-        think = "A queue with no bound moves the overflow into your own memory."
-        trial.wrong("unbounded", f"At most {capacity} wait.", happened, think)
-    if len(handled) <= capacity or handled[1:] != timeline.sent[1 - len(handled) :]:
-        think = (
-            "Make room by dropping the oldest, never for your stop marker, and `join` the worker."
-        )
-        trial.wrong("newest lost", f"The newest {capacity}, in order.", happened, think)
-    if dropped != total - len(handled):
-        trial.wrong("wrong count", f"{total - len(handled)} dropped.", happened, "Count every one.")
+    reader, payloads = _Reader(trial, 3), [b"\xff\xd8", b"", b"shutdown", b"7", b"7"]
+    reader.release()
+    for payload in payloads:
+        reader.hand_over(payload)
+        if not payload:
+            trial.until(reader.call, lambda: False, _MOMENT)
+    reader.finish()
+    reader.expect(reader.begun, payloads)
+
+
+@drain.requirement("never stops reading")
+def _(trial: Trial) -> None:
+    trial.given("`handle` is stuck, and 300 messages of 64 KiB come. `capacity` is 20.")
+    trial.admin.config_set("client-output-buffer-limit", "pubsub 2mb 0 0")
+    reader, deadline = _Reader(trial, 20), time.monotonic() + 2 * LIMIT
+    reader.get_stuck()
+    for _ in range(30):
+        reader.burst(10, _CHUNK, max(deadline - time.monotonic(), 0))
+    reader.finish()
+
+
+@drain.requirement("handles one at a time, in order")
+def _(trial: Trial) -> None:
+    trial.given("`handle` is stuck, and five more payloads come. There is room for them all.")
+    reader = _Reader(trial, 20)
+    reader.get_stuck()
+    reader.burst(5)
+    if trial.until(reader.call, lambda: len(reader.begun) > 1, _MOMENT):
+        happened = f"{len(reader.begun)} calls of `handle` were running at once."
+        trial.wrong("several workers", "One call at a time.", happened, "Start one worker only.")
+    reader.release()
+    trial.until(reader.call, lambda: len(reader.begun) >= len(reader.sent))
+    reader.finish()
+    reader.expect(reader.begun, reader.sent)
+
+
+@drain.requirement("lets the worker finish")
+def _(trial: Trial) -> None:
+    trial.given("`shutdown` comes while `handle` is stuck, and three payloads are waiting.")
+    reader = _Reader(trial, 20)
+    reader.get_stuck()
+    reader.burst(3)
+    reader.finish(stuck_for=_MOMENT)
+    reader.expect(
+        reader.handled, reader.sent, "Put your marker behind the rest, and `join` the worker."
+    )
+
+
+@drain.requirement("lets exactly capacity payloads wait")
+def _(trial: Trial) -> None:
+    for reader in trial.shared(_overflows):
+        trial.given(reader.situation)
+        if (waited := len(reader.handled) - 1) != reader.capacity:
+            advice = "Drop only to make room for a payload, and never for your stop marker."
+            if waited > reader.capacity:
+                advice = "Whatever waits beyond that is overflow in your own memory."
+            mistake = "too many wait" if waited > reader.capacity else "too few wait"
+            trial.wrong(mistake, f"{reader.capacity} wait.", f"{waited} did.", advice)
+
+
+@drain.requirement("drops the oldest")
+def _(trial: Trial) -> None:
+    for reader in trial.shared(_overflows):
+        trial.given(reader.situation)
+        advice = "Make room by dropping the oldest that waits."
+        reader.expect(reader.handled, reader.sent[:1] + reader.sent[-reader.capacity :], advice)
+    trial.given("`capacity` is 3. `handle` is stuck on 0 as 1 to 3 come, then on 1 as 4 to 8 come.")
+    reader = _Reader(trial, 3)
+    reader.get_stuck()
+    reader.burst(3)
+    reader.release(1)
+    trial.until(reader.call, lambda: len(reader.begun) > 1)
+    reader.burst(5)
+    reader.finish(stuck_for=0.02)
+    advice = "Take one payload at a time, so that the rest can still be dropped."
+    reader.expect(reader.handled, reader.sent[:2] + reader.sent[-3:], advice)
+
+
+@drain.requirement("returns the number dropped")
+def _(trial: Trial) -> str:
+    for reader in trial.shared(_overflows):
+        trial.given(reader.situation)
+        if (result := reader.call.result()) != (dropped := len(reader.sent) - len(reader.handled)):
+            happened = f"You returned {brief(result)}."
+            trial.wrong("wrong count", f"{dropped}, the number that were dropped.", happened)
     return "You never stopped reading, kept the newest, and know exactly how many you dropped."
 
 
-def _observed_pubsub(trial: Trial, read: list[Any]) -> Any:
-    """A subscribed PubSub that notes in `read` each message that is taken from it."""
-    pubsub = trial.hand_out(trial.client().pubsub())
-    trial.prepare(pubsub.subscribe, "photos", "shutdown")
-    eventually(lambda: trial.admin.pubsub_numsub("shutdown")[0][1])
-    handle_message = pubsub.handle_message
+def _overflows(trial: Trial) -> list["_Reader"]:
+    readers = []
+    for capacity, count in _BURSTS:
+        situation = f"`capacity` is {capacity}. While `handle` is stuck on 0, 1 to {count} come."
+        trial.given(situation)
+        readers.append(reader := _Reader(trial, capacity, situation))
+        reader.get_stuck()
+        reader.burst(count)
+        reader.finish(stuck_for=0.03)
+    return readers
 
-    def noting(frame: Any, *args: Any, **options: Any) -> Any:
-        if frame and frame[0] == b"message":
-            read.append(int(frame[2][:4]) if frame[1] == b"photos" else "shutdown")
-        return handle_message(frame, *args, **options)
 
-    pubsub.handle_message = noting
-    return pubsub
+class _Reader:
+    """A running answer, whose `handle` is stuck until it is released."""
+
+    def __init__(self, trial: Trial, capacity: int, situation: str = "") -> None:
+        self.trial, self.capacity, self.situation = trial, capacity, situation
+        self.sent: list[bytes] = []
+        self.begun: list[Any] = []
+        self.handled: list[Any] = []  # by the time that the answer returned
+        self._done: list[Any] = []
+        self._permits = threading.Semaphore(0)
+        self._taken = self._dealt_with = 0  # messages that the answer has read, and read beyond
+        self._pubsub = self._observed_pubsub()
+        self.call = trial.start(self._pubsub, self._handle, capacity)
+
+    def hand_over(self, payload: bytes) -> None:
+        """Publish, and wait until `handle` has it."""
+        self._publish(payload)
+        if not self.trial.until(self.call, lambda: len(self.begun) >= len(self.sent)):
+            advice = "Hand each payload to `handle` as it comes, whatever it holds."
+            self.trial.wrong("not handled", f"`handle({payload!r})`.", "It was not called.", advice)
+
+    def get_stuck(self) -> None:
+        self.hand_over(b"0")
+
+    def release(self, calls: int = 10_000) -> None:
+        self._permits.release(calls)
+
+    def burst(self, count: int, padding: bytes = b"", limit: float = LIMIT) -> None:
+        """Publish numbered payloads, and wait until the answer has come back for more."""
+        for _ in range(count):
+            self._publish(b"%d%s" % (len(self.sent), padding))
+        if not self.trial.until(self.call, lambda: self._dealt_with >= len(self.sent), limit):
+            timeline = self.trial.timeline("read")
+            timeline.sent += range(len(self.sent))
+            timeline.rows["read"] += range(self._taken)
+            happened = f"You read {self._taken} of the first {len(self.sent)} in time."
+            advice = "The reader must never wait: not for `handle`, nor for room in the queue."
+            self.trial.wrong("stopped reading", "You read all the while.", happened, advice)
+
+    def finish(self, stuck_for: float = 0) -> None:
+        """Publish `shutdown`, and release `handle` this long after it is read."""
+        trial = self.trial
+        trial.admin.publish("shutdown", "now" if stuck_for else "")
+        eventually(lambda: self._taken > len(self.sent) or self.call.done(), LIMIT)
+        if not futures.wait([self.call], stuck_for).done:
+            self.release()
+        trial.finish(self.call)
+        self.handled = list(self._done)
+        self.release()
+        trial.prepare(self._pubsub.aclose if trial.is_async else self._pubsub.close)
+
+    def expect(self, found: list[Any], payloads: list[bytes], advice: str = "") -> None:
+        if found != payloads:
+            expected = f"These are handled before you return: {brief(payloads)}."
+            self.trial.wrong("wrong payloads", expected, f"These were: {brief(found)}.", advice)
+
+    def _publish(self, payload: bytes) -> None:
+        self.sent.append(payload)
+        self.trial.admin.publish("photos", payload)
+
+    def _handle(self, payload: Any) -> None:
+        self.begun.append(payload)
+        while not self._permits.acquire(timeout=0.05):
+            pass
+        self._done.append(payload)
+
+    def _observed_pubsub(self) -> Any:
+        relay, subscribed = self.trial.relay(), threading.Event()
+        pubsub = self.trial.hand_out(self.trial.client(relay).pubsub())
+        relay.after("SUBSCRIBE", lambda _: subscribed.set(), once=True)
+        self.trial.prepare(pubsub.subscribe, "photos", "shutdown")
+        subscribed.wait(PATIENCE)
+        parse_response, handle_message = pubsub.parse_response, pubsub.handle_message
+
+        def reading(*args: Any, **options: Any) -> Any:
+            self._dealt_with = self._taken
+            return parse_response(*args, **options)
+
+        def taking(frame: Any, *args: Any, **options: Any) -> Any:
+            self._taken += bool(frame and frame[0] == b"message")
+            return handle_message(frame, *args, **options)
+
+        pubsub.parse_response, pubsub.handle_message = reading, taking
+        return pubsub
