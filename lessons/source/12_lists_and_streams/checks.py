@@ -1,16 +1,14 @@
 """Lesson 12: choosing a tool, and using lists and streams without loss."""
 
-import itertools
-import threading
-from collections.abc import Hashable
-from typing import Any
+import functools
+from collections.abc import Mapping
 
 import redis
 
-from lab.errors import Crash
 from lab.grading import LIMIT, Exercise, Trial, brief
-from lab.instruments.relay import Command
 from lab.instruments.timeline import Timeline
+
+from .workers import Group, Queue
 
 # For each case: whether everyone gets a copy, whether absentees catch up, and what that means.
 _CASES = {
@@ -25,41 +23,34 @@ _CASES = {
 pick_tools = Exercise("pick_tools")
 
 
-@pick_tools.requirement("picks a tool that fits")
+@pick_tools.requirement("names a tool for each case")
 def _(trial: Trial) -> str:
-    tools = trial.call()
-    for case, (copies, catch_up, expected) in _CASES.items():
-        if not isinstance(tools, dict) or tools.get(case) not in ("pubsub", "list", "stream"):
-            expected = f'`"pubsub"`, `"list"` or `"stream"` for `{case}`.'
-            trial.wrong("no such tool", expected, f"You returned {brief(tools)}.", "")
-        trial.given(
-            f"`{case}` by {tools[case]}: three messages are sent early, and three to two readers."
-        )
-        timeline = trial.timeline("first", "second")
-        _deliver(trial, tools[case], case, timeline)
-        first, second = (set(row) for row in timeline.rows.values())
-        for wrong, mistake, happened in (
-            (
-                copies and first != second,
-                "shared out",
-                "The readers took messages from one another.",
-            ),
-            (catch_up and len(first | second) < 6, "lost", "The early messages were lost."),
-            (
-                not catch_up and len(first | second) > 3,
-                "replayed",
-                "Old messages were kept, and came as if new.",
-            ),
-            (
-                not copies and trial.admin.exists(case),
-                "kept",
-                "The finished items are still stored.",
-            ),
-        ):
-            if wrong:
-                think = "Does each reader need a copy? Does an old message still matter?"
-                trial.wrong(mistake, expected, happened, think)
+    tools = trial.shared(Trial.call)
+    for case in _CASES:
+        if not isinstance(tools, Mapping) or tools.get(case) not in ("pubsub", "list", "stream"):
+            expected = f'A dict with `"pubsub"`, `"list"` or `"stream"` for `{case}`.'
+            trial.wrong("no such tool", expected, f"You returned {brief(tools)}.")
     return "Each of the five cases was run with your choice, and got what it needs."
+
+
+def _fits(case: str, trial: Trial) -> None:
+    tool, (copies, catch_up, expected) = trial.shared(Trial.call)[case], _CASES[case]
+    trial.given(f"`{case}` by {tool}: three messages are sent early, and three to two readers.")
+    _deliver(trial, tool, case, timeline := trial.timeline("first", "second"))
+    first, second = (set(row) for row in timeline.rows.values())
+    advice = "Does each reader need a copy? Does an old message still matter?"
+    if copies and first != second:
+        trial.wrong("shared out", expected, "The readers took messages from one another.", advice)
+    if catch_up and len(first | second) < 6:
+        trial.wrong("lost", expected, "The early messages were lost.", advice)
+    if not catch_up and len(first | second) > 3:
+        trial.wrong("replayed", expected, "Old messages were kept, and came as if new.", advice)
+    if not copies and trial.admin.exists(case):
+        trial.wrong("kept", expected, "The finished items are still stored.", advice)
+
+
+for _case in _CASES:
+    pick_tools.requirement(f"fits {_case}")(functools.partial(_fits, _case))
 
 
 def _deliver(trial: Trial, tool: str, name: str, timeline: Timeline) -> None:
@@ -82,158 +73,319 @@ def _deliver(trial: Trial, tool: str, name: str, timeline: Timeline) -> None:
 
 work_through = Exercise("work_through")
 
+_JOBS = ("mug", "tea", "cup")
+_MOST_COMMANDS = 40  # far more than three jobs take
 
-@work_through.requirement("loses no job")
+
+@work_through.requirement("handles each job, oldest first")
+def _(trial: Trial) -> None:
+    many = [str(number) for number in trial.random.sample(range(1000), 120)]
+    for name, jobs, advice in (
+        ("jobs", _JOBS, ""),
+        ("labels:eu", ("tea", "tea", "mug", "tea"), "Equal jobs are still separate jobs."),
+        ("notes", ("0", "", "olá"), "An empty job is a job. Only `None` means that none is left."),
+        ("backlog", many, ""),
+    ):
+        queue = Queue(trial, jobs, name)
+        trial.given(f"{len(jobs)} jobs wait on `{name}`.", hangs="Return when no job is left.")
+        queue.work(f"worker of {name}")
+        queue.expect_all(advice)
+        if queue.handled != list(jobs):
+            queue.wrong(
+                "wrong order", "Oldest first.", "Jobs come on the left: take from the right."
+            )
+
+
+@work_through.requirement("returns when none is left")
+def _(trial: Trial) -> None:
+    queue = Queue(trial, ())
+    trial.given("The queue is empty.", hangs="Return when no job is left.")
+    queue.work()
+    queue.expect_all()
+
+    def handle(job: object) -> None:
+        queue.handle(job)
+        if len(queue.handled) == 1:
+            queue.push("late")
+
+    queue.push("early")
+    trial.given("A second job is pushed while you handle the first.")
+    queue.work(handle=handle)
+    queue.expect_all("Ask the server for the next job each time.")
+
+
+@work_through.requirement("leaves no key")
+def _(trial: Trial) -> None:
+    queue = Queue(trial, _JOBS)
+    trial.given("Three jobs wait, and nothing goes wrong.")
+    queue.work()
+    queue.expect_no_key()
+
+
+@work_through.requirement("shares the queue")
+def _(trial: Trial) -> None:
+    for command in range(2, _MOST_COMMANDS):
+        queue = Queue(trial, _JOBS)
+        trial.given(
+            f"`w1` pauses before its command {command}, while `w2` works on the same queue."
+        )
+        if not queue.work_in_turns(command):
+            break
+        queue.expect_all("Move a job off the queue in one step, to a list named after this worker.")
+        queue.expect_no_key()
+
+
+@work_through.requirement("loses no job in a crash")
+def _(trial: Trial) -> None:
+    advice = "Keep a job on a list until it is handled, and look at your own list when you start."
+    trial.given("Three jobs wait. You are killed, and started again under the same name.")
+    for job in (*_JOBS, ""):
+        (queue := Queue(trial, _JOBS if job else ("mug", "", "cup"))).work_and_die(job=job)
+        queue.work()
+        queue.expect_all(advice, repeats=1)
+    for command in range(1, _MOST_COMMANDS):
+        if not (queue := Queue(trial, _JOBS)).work_and_die(command):
+            break
+        queue.work()
+        queue.expect_all(advice, repeats=1)
+        queue.expect_no_key()
+
+    trial.given("You are killed on the first job, and again while you recover from that.")
+    for command in range(1, 6):
+        (queue := Queue(trial, _JOBS)).work_and_die(job="mug")
+        queue.work_and_die(command)
+        queue.work()
+        queue.expect_all("While you recover a job, too, it must stay on a list.", repeats=1)
+
+    trial.given("`w1` is killed. `w2` empties the queue, and then `w1` is started again.")
+    (queue := Queue(trial, _JOBS)).work_and_die(job="mug")
+    queue.work("w2")
+    queue.work()
+    queue.expect_all("Leave other workers' lists alone.", repeats=1)
+
+
+@work_through.requirement("loses no job that fails")
+def _(trial: Trial) -> None:
+    queue, errors = Queue(trial, _JOBS), [ValueError("the printer is out of paper")]
+
+    def handle(job: object) -> None:
+        if errors:
+            raise errors.pop()
+        queue.handle(job)
+
+    trial.given("`handle` raises once, which may end your call. Then you are started again.")
+    trial.call(trial.client(), queue.name, "w1", handle, may_raise=ValueError)
+    queue.work()
+    queue.expect_all("Remove a job only once `handle` has returned.", repeats=1)
+
+
+@work_through.requirement("keeps the order after a crash")
 def _(trial: Trial) -> str:
-    _crash_and_restart(trial, "no crash", commands=None, job=None)
-    _crash_and_restart(trial, "crash in the handler", commands=None, job=b"b")
-    for commands in range(1, 8):
-        _crash_and_restart(trial, f"crash after command {commands}", commands, None)
-    _two_workers(trial)
+    trial.given("You are killed on the first job, and again on the second, and started each time.")
+    queue = Queue(trial, _JOBS)
+    for job in _JOBS[:2]:
+        queue.work_and_die(job=job)
+    queue.work()
+    if tuple(dict.fromkeys(queue.handled)) != _JOBS:
+        queue.wrong("wrong order", "Oldest first.", "Finish your own list before you take more.")
     return "Wherever the worker died, its next start finished every job, in order."
-
-
-def _two_workers(trial: Trial) -> None:
-    timeline, busy, free = trial.timeline("handled"), threading.Event(), threading.Event()
-    timeline.sent += [b"a", b"b"]
-    trial.admin.lpush("jobs", *timeline.sent)
-
-    def handle_slowly(item: bytes) -> None:
-        timeline.rows["handled"].append(item)
-        busy.set()
-        free.wait(1 if trial.is_async else LIMIT)  # an async answer's colleague shares its thread
-
-    trial.given("While `w1` is handling a job, `w2` starts on the same queue.")
-    first = trial.start(trial.client(), "jobs", "w1", handle_slowly)
-    busy.wait(LIMIT)
-    trial.call(trial.client(), "jobs", "w2", timeline.rows["handled"].append)
-    free.set()
-    trial.finish(first)
-    if sorted(map(str, timeline.rows["handled"])) != list(map(str, timeline.sent)):
-        think = "Move a job off the queue before you handle it, to a list named after this worker."
-        trial.wrong(
-            "job shared", "Each job once.", f"They handled {timeline.rows['handled']}.", think
-        )
-
-
-def _crash_and_restart(trial: Trial, fault: str, commands: int | None, job: bytes | None) -> None:
-    trial.admin.flushall()
-    relay, timeline, count = trial.relay(), trial.timeline("handled"), itertools.count(1)
-    handled, dead = timeline.rows["handled"], threading.Event()
-    timeline.sent += [b"a", b"b", b"c"]
-    trial.admin.lpush("jobs", *timeline.sent)
-
-    def die() -> None:
-        dead.set()
-        timeline.faults[len(handled)] = fault
-        relay.cut(for_good=True)
-
-    def handle(item: bytes) -> None:
-        if item == job and not dead.is_set():
-            die()
-            raise Crash
-        handled.append(item)
-
-    relay.after(None, lambda _: die() if next(count) == commands else None)
-    trial.given("Three jobs wait. If you crash, you are started again under the same name.")
-    trial.call(trial.client(relay), "jobs", "w1", handle, may_raise=(Crash, redis.ConnectionError))
-    if dead.is_set():
-        trial.call(trial.client(), "jobs", "w1", handle)
-    counts, happened = timeline.counts("handled"), f"You handled {handled}."
-    if counts["lost"]:
-        think = (
-            "Keep a job on a list until it is handled, and look at your own list when you start."
-        )
-        trial.wrong("job lost", "Every job is handled.", happened, think)
-    if list(dict.fromkeys(handled)) != timeline.sent:
-        trial.wrong(
-            "wrong order",
-            "Oldest first.",
-            happened,
-            "Finish your own list first, then take from the right.",
-        )
-    if counts["duplicated"] > dead.is_set() or trial.admin.dbsize():
-        think = "Remove a job from your own list once it is handled."
-        trial.wrong(
-            "not cleared", "Only a crash repeats a job, and no key is left.", happened, think
-        )
 
 
 consume = Exercise("consume")
 
+_CARRY_ON = "Catch any `Exception` that `handle` raises, and carry on."
 
-@consume.requirement("handles every entry")
-def _(trial: Trial) -> str:
-    admin, relay, timeline = trial.admin, trial.relay(), trial.timeline("handled")
-    handled, stop, failed = timeline.rows["handled"], threading.Event(), set[Hashable]()
 
-    def add(count: int) -> None:
-        for _ in range(count):
-            timeline.sent.append(item := b"%d" % len(timeline.sent))
-            admin.xadd("orders", {"n": item})
+class PaperJam(Exception):
+    """An error that an answer cannot name."""
 
-    def handle(fields: dict[bytes, bytes]) -> None:
-        if (item := fields[b"n"]) in (b"2", b"6") and item not in failed:
-            failed.add(item)
-            if item == b"2":
-                relay.crash()
-            raise ValueError("the printer is out of paper")
-        handled.append(item)
+    __module__ = "printer"  # as an answer's log will show it
 
-    def start(name: str, client: Any, min_idle_ms: int) -> Any:
-        stop.clear()
-        return trial.start(client, "orders", "packers", name, handle, stop, min_idle_ms)
 
-    def expect(call: Any, items: list[Hashable], mistake: str, think: str) -> None:
-        if not trial.until(call, lambda: set(items) <= set(handled)):
-            trial.wrong(
-                mistake,
-                f"{items} are handled.",
-                f"Of those, you handled {[each for each in items if each in handled]}.",
-                think,
-            )
+@consume.requirement("starts a new group at the first entry")
+def _(trial: Trial) -> None:
+    (group := trial.shared(Group)).add("mug", "tea", "cup")
+    trial.given("Three entries wait, and there is no group yet.")
+    group.start("ana")
+    group.until(lambda: len(set(group.handled)) >= 3)
+    skipped = not group.handled and not group.pending() and trial.admin.xinfo_groups(group.stream)
+    advice = "None is pending either. Does the group start at `0`, and do you read with `>`?"
+    if len(set(group.handled)) < 3:
+        happened = f"You handled {brief(group.handled)}."
+        trial.wrong("not read", "All three are handled.", happened, advice if skipped else "")
 
-    trial.given("The stream does not exist yet.", "`mkstream=True` creates it with the group.")
-    quiet, reads = trial.relay(), list[Command]()
-    quiet.before("XREADGROUP", reads.append)
-    call = trial.start(trial.client(quiet), "empty", "packers", "a", handle, stop, 60_000)
-    if not trial.until(call, lambda: any(b"BLOCK" in map(bytes.upper, read) for read in reads)):
-        happened = f"You read {len(reads)} times, and never with `BLOCK`."
-        think = "With a short `block`, the server answers as soon as there is an entry."
-        trial.wrong("polled", "You wait on the server for new entries.", happened, think)
-    trial.stop(call, stop)
-    stop.clear()
 
-    add(3)
-    timeline.faults[2] = "worker crashed"
-    think = "A new group must start at `0`, or it skips what is there already."
-    trial.given("Three entries wait, and there is no group yet. `a` crashes on the third.", think)
-    trial.call(trial.client(relay), "orders", "packers", "a", handle, stop, 60_000, may_raise=Crash)
-    if not admin.xpending("orders", "packers")["pending"]:
-        think = "Acknowledge after `handle` has returned, never before."
-        trial.wrong("acknowledged too soon", "The third is pending.", "Nothing is.", think)
+@consume.requirement("handles each new entry once")
+def _(trial: Trial) -> None:
+    group = trial.shared(Group)
+    trial.given("After a quiet moment, 25 more entries come.")
+    group.settle()
+    group.add(*map(str, trial.random.sample(range(100), 25)))
+    group.expect(group.timeline.sent, "not read")
+    group.settle()
+    if len(group.handled) > len(group.timeline.sent):
+        happened = f"`handle` was called {len(group.handled)} times."
+        trial.wrong("repeated", f"{len(group.timeline.sent)} calls of `handle`.", happened)
 
+
+@consume.requirement("acknowledges after handling")
+def _(trial: Trial) -> None:
+    group = trial.shared(Group)
+    if group.not_pending:
+        expected = f"An entry is pending in `{group.name}` while `handle` runs."
+        advice = (
+            "A crash then would lose it. Acknowledge after `handle` has returned, never before."
+        )
+        trial.wrong(
+            "acknowledged too soon", expected, f"{brief(group.not_pending)} were not.", advice
+        )
+    group.expect_pending({}, "Call `xack` for each entry that you have handled.")
+
+
+@consume.requirement("waits with a short block")
+def _(trial: Trial) -> None:
+    expected, blocks = "You wait on the server, briefly.", trial.shared(Group).blocks()
+    if not blocks:
+        advice = "With a short `block`, the server answers as soon as there is an entry."
+        trial.wrong("polled", expected, "You read, but never with `BLOCK`.", advice)
+    for block in blocks:
+        if not 0 < block <= 1000 * LIMIT:
+            advice = "While it waits, you can neither stop nor take over. 0 means for ever."
+            trial.wrong("long block", expected, f"You read with `BLOCK {block}`.", advice)
+
+
+@consume.requirement("stops when told")
+def _(trial: Trial) -> None:
+    trial.shared(Group).end()
+    group = Group(trial, "rush")
+    group.on_handle = lambda item: group.add(str(int(item) + 1))
+    group.add("0")
+    trial.given("There is always another entry.")
+    group.start("ana")
+    group.expect(["3"], "not read")
+    group.end()
+
+
+@consume.requirement("creates the group if need be")
+def _(trial: Trial) -> None:
+    group = Group(trial, "refunds", "clerks")
+    advice = "`mkstream=True` creates the stream with the group."
+    trial.given("The stream does not exist yet.", raises={redis.ResponseError: advice})
+    group.start("bo")
+    group.settle()
+    group.add("first")
+    group.expect(["first"], "not read")
+    group.end()
+
+    group = Group(trial, "refunds", "auditors")
+    trial.given("Another group has read the stream, and yours does not exist yet.")
+    group.start("cy")
+    gone = "" if trial.admin.xlen("refunds") else "The entry has gone. Other groups need it too."
+    group.expect(["first"], "not read", gone)
+    group.end()
+
+
+@consume.requirement("joins a group that exists")
+def _(trial: Trial) -> None:
+    group = Group(trial, "parcels")
+    trial.admin.xadd(group.stream, {"item": "done", "note": ""})
+    group.create()
+    group.add("waiting")
+    advice = "If the group exists, `xgroup_create` raises an error that says `BUSYGROUP`."
     trial.given(
-        "`b` starts, with `min_idle_ms` 60000.", "The group exists now: expect `BUSYGROUP`."
+        "The group exists, and is past the first entry.", raises={redis.ResponseError: advice}
     )
-    call = start("b", trial.client(), 60_000)
-    add(3)
-    expect(call, timeline.sent[3:], "not read", "Read new entries with `>`.")
-    if b"2" in handled:
-        think = "For all you know, `a` is still working on it. Pass `min_idle_ms` on."
-        trial.wrong("stole an entry", "`a`'s entry is left alone.", "You took it at once.", think)
-    trial.stop(call, stop)
+    group.start("bo")
+    group.expect(["waiting"], "not read")
+    if "done" in group.handled:
+        trial.wrong(
+            "group reset", "The group keeps its place.", "You handled the first entry again."
+        )
+    group.end()
 
-    trial.given("`c` starts, with `min_idle_ms` 100.", "Catch what `handle` raises, and carry on.")
-    call = start("c", trial.client(), 100)
-    expect(call, [b"2"], "never reclaimed", "A pending entry never comes back by itself. Claim it.")
-    timeline.fault("handler raised once")
-    add(2)
-    think = (
-        "An entry that failed must stay pending, and you must keep claiming, not only at the start."
+
+@consume.requirement("leaves a failed entry pending")
+def _(trial: Trial) -> None:
+    group = Group(trial, "labels", "printers")
+    group.add("jam", "mug", "offline", "tea")
+    group.failures = {
+        "jam": [PaperJam()] * 1000,
+        "offline": [redis.ConnectionError("the printer is offline")] * 1000,
+    }
+    trial.given(
+        "`di` is the consumer, and `handle` raises for `jam` and `offline`.",
+        raises={(PaperJam, redis.ConnectionError): _CARRY_ON},
     )
-    expect(call, timeline.sent[6:], "not retried", think)
-    if not trial.until(call, lambda: not admin.xpending("orders", "packers")["pending"], LIMIT):
-        trial.wrong("not acknowledged", "Nothing is pending.", "Something is.", "Call `xack`.")
-    trial.stop(call, stop)
-    return "Through a crash and a failing handler, every entry was handled and acknowledged."
+    group.start("di")
+    group.expect(["mug", "tea"], "held up", "One failure must not cost the entries after it.")
+    group.settle()
+    group.expect_pending({"jam": "di", "offline": "di"})
+    group.end()
+
+
+@consume.requirement("takes over abandoned entries")
+def _(trial: Trial) -> None:
+    (group := Group(trial, "returns", "porters")).create()
+    group.abandon("mug")
+    group.abandon("tea")
+    trial.given("A colleague has died with two entries pending. `min_idle_ms` is 20.")
+    group.start("eve", 20)
+    advice = "A pending entry never comes back by itself. Claim it, and handle it."
+    group.expect(["mug", "tea"], "never reclaimed", advice)
+    group.expect_pending({}, "Acknowledge these as you do new ones.")
+
+    trial.given("Another colleague dies while you run.")
+    group.settle()
+    group.abandon("cup")
+    group.expect(["cup"], "claimed only once", "Keep claiming, not only at the start.")
+    group.end()
+
+
+@consume.requirement("takes over only after min_idle_ms")
+def _(trial: Trial) -> None:
+    for limit in (100_000, 900_000):
+        (group := Group(trial, f"idle:{limit}")).create()
+        group.abandon("recent", young := limit * 7 // 10)
+        group.abandon("old", old := limit * 11 // 10)
+        group.failures = {"old": [PaperJam()] * 1000}
+        trial.given(
+            f"`min_idle_ms` is {limit}, and you are `flo`. A colleague has held `recent` for "
+            f"{young} ms, and `old` for {old} ms. `handle` raises for `old`.",
+            raises={PaperJam: _CARRY_ON},
+        )
+        group.start("flo", limit)
+        group.settle()
+        if group.pending().get("recent") != "gone":
+            advice = (
+                "For all you know, the colleague is still working on it. Pass `min_idle_ms` on."
+            )
+            trial.wrong("stole an entry", "`recent` is left alone.", "You took it.", advice)
+        # An answer may look for such entries only now and then.
+        looked = any(each[0].upper() in (b"XAUTOCLAIM", b"XPENDING") for each in list(group.sent))
+        if looked and not group.until(lambda: group.pending().get("old") != "gone"):  # noqa: B023
+            trial.wrong("claimed too late", "You take `old` over.", "You looked, and left it.")
+        if (owner := group.pending().get("old", "flo")) not in ("flo", "gone"):
+            trial.wrong("wrong consumer", "`flo` holds `old`.", f"`{owner}` does.")
+        group.end()
+
+
+@consume.requirement("treats those in the same way")
+def _(trial: Trial) -> str:
+    (group := Group(trial, "retries")).create()
+    group.abandon("abandoned")
+    group.add("new")
+    group.failures = {"abandoned": [PaperJam()], "new": [PaperJam(), PaperJam()]}
+    trial.given(
+        "`handle` raises once for `abandoned`, and twice for `new`. `min_idle_ms` is 30.",
+        raises={PaperJam: _CARRY_ON},
+    )
+    group.start("gus", 30)
+    advice = (
+        "Whoever had it first, an entry stays pending until `handle` returns, and is claimed again."
+    )
+    group.expect(["abandoned", "new"], "not retried", advice)
+    group.expect_pending({})
+    group.end()
+    return (
+        "Through dead colleagues and a failing handler, every entry was handled and acknowledged."
+    )
