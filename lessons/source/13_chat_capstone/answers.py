@@ -1,5 +1,10 @@
 from lab.testing import Right, Wrong
 
+_PATTERN = {"pubsub.subscribe": "pubsub.psubscribe", '== "message"': '== "pmessage"'}
+_UNCLOSED = {"async with client.pubsub() as pubsub:": "if pubsub := client.pubsub():"}
+_APOLOGY = 'outbox.put("* That may not have been sent. Please try again.")'
+_SYNC = "await self.rooms.sync(pubsub)\n                    "
+
 ANSWERS = {
     "bridge": [
         Right("""
@@ -17,26 +22,37 @@ ANSWERS = {
                     reader.cancel()
                     await pubsub.aclose()
         """),
+        Right(change=_PATTERN),
+        Wrong("publishes what the user types", says="{room}", change={'publish(f"': 'publish("'}),
+        Wrong("publishes what the user types", change={", text)": ", text.strip())"}),
         Wrong(
-            "bridges a user to a room",
-            mistake="sent bytes",
+            "sends the room's messages as text",
             says="Decode",
             change={'.decode(errors="replace")': ""},
         ),
         Wrong(
-            "bridges a user to a room",
-            mistake="subscription left",
-            says="close the",
-            change={
-                "async with client.pubsub() as pubsub:": "if pubsub := client.pubsub():",
-                "task.cancel()": "pass",
-            },
-        ),
-        Wrong(
-            "bridges a user to a room",
-            mistake="wrong delivery",
+            "sends each once, and nothing else",
             says="only what comes back",
             change={"text)\n": "text); await websocket.send(text)\n"},
+        ),
+        Wrong(
+            "sends each once, and nothing else",
+            change={'== "message"': '== "message" and message["data"]'},
+        ),
+        Wrong("leaves no subscription", change=_PATTERN | _UNCLOSED),
+        Wrong(
+            "tidies up however the user leaves",
+            says="frees its connection",
+            change=_UNCLOSED | {"task.cancel()": "task.cancel(); await pubsub.unsubscribe()"},
+        ),
+        Wrong(
+            "tidies up however the user leaves",
+            says="loses its link",
+            change=_UNCLOSED
+            | {
+                "finally:": "except KeyError: pass\n        else:",
+                "task.cancel()": "task.cancel(); await pubsub.aclose()",
+            },
         ),
     ],
     "Rooms": [
@@ -54,34 +70,47 @@ ANSWERS = {
                         await pubsub.unsubscribe(*(held - wanted))
         """),
         Wrong(
-            "holds the occupied rooms",
-            mistake="never left",
-            says="for ever",
-            change={"del self.by_room[room]": "pass"},
-        ),
-        Wrong(
-            "holds the occupied rooms",
-            mistake="forgot after a reconnect",
-            says="no subscriptions",
-            change={"pubsub is not self.pubsub": "False"},
-        ),
-        Wrong(
-            "holds the occupied rooms",
-            mistake="missed a newcomer",
-            says="one copy",
-            change={"subscribed = wanted": "subscribed = set(self.by_room)"},
-        ),
-        Wrong(
-            "holds the occupied rooms",
-            mistake="wrong members",
+            "knows who is in each room",
             says="an empty list",
             change={"list(self.by_room.get(room, ()))": "self.by_room.get(room)"},
         ),
         Wrong(
-            "holds the occupied rooms",
-            mistake="chatty",
-            says="send nothing",
-            change={"wanted - self.subscribed": "wanted"},
+            "knows who is in each room", says="your own set", change={"return list(": "return ("}
+        ),
+        Wrong(
+            "keeps a table of its own",
+            change={
+                "class Rooms:": "class Rooms:\n    by_room = {}",
+                "self.by_room, self.pubsub": "_, self.pubsub",
+            },
+        ),
+        Wrong(
+            "subscribes to the occupied rooms",
+            says="room:empty",
+            change={"get(room, ())": "setdefault(room, set())"},
+        ),
+        Wrong("unsubscribes from the empty ones", change={"del self.by_room[room]": "pass"}),
+        Wrong(
+            "unsubscribes from the empty ones",
+            says="no names",
+            change={'unsubscribe(f"room:{room}")': "unsubscribe()"},
+        ),
+        Wrong("sends nothing needlessly", change={"wanted - self.subscribed": "wanted"}),
+        Wrong(
+            "keeps its own record",
+            change={
+                "wanted = set": "self.subscribed = {name.decode()[5:] for name in pubsub.channels}\n        wanted = set"
+            },
+        ),
+        Wrong(
+            "catches up with changes during an await",
+            says="one copy",
+            change={"subscribed = wanted": "subscribed = set(self.by_room)"},
+        ),
+        Wrong(
+            "starts afresh on a new PubSub",
+            says="no subscriptions",
+            change={"pubsub is not self.pubsub": "False"},
         ),
     ],
     "Outbox": [
@@ -100,17 +129,29 @@ ANSWERS = {
                         while self.texts:
                             await self.to.send(self.texts.popleft())
         """),
+        Wrong("sends in order", change={"Queue(limit)": "LifoQueue(limit)"}),
+        Wrong("sends in order", mistake="put waits", change={"def put": "async def put"}),
         Wrong(
-            "queues without waiting",
-            mistake="unbounded",
-            says="worker's memory",
-            change={"Queue(limit)": "Queue()"},
+            "runs until it is cancelled",
+            change={
+                "while True:": "sent = False\n        while self.queue.qsize() or sent:\n            sent = True"
+            },
         ),
         Wrong(
-            "queues without waiting",
-            mistake="newest lost",
-            says="drop the oldest",
-            change={"self.queue.get_nowait()": "return"},
+            "keeps a queue of its own",
+            change={
+                "self.queue": "Outbox.queue",
+                "await Outbox.queue.get()": "await queue.get()",
+                "while True": "queue = Outbox.queue\n        while True",
+            },
+        ),
+        Wrong("drops the oldest at the limit", change={"Queue(limit)": "Queue(20)"}),
+        Wrong("drops the oldest at the limit", change={"self.queue.get_nowait()": "return"}),
+        Wrong(
+            "never waits for a stalled user",
+            change={
+                "await self.websocket.send(await self.queue.get())": "asyncio.create_task(self.websocket.send(await self.queue.get()))"
+            },
         ),
     ],
     "ChatWorker": [
@@ -127,8 +168,10 @@ ANSWERS = {
                     task = asyncio.create_task(send())
                     try:
                         async for text in websocket:
-                            with contextlib.suppress(redis.RedisError):
+                            try:
                                 await self.client.publish("room:" + room, text)
+                            except redis.RedisError:
+                                await websocket.send("Not sent: " + text)
                     finally:
                         del self.users[websocket]
                         task.cancel()
@@ -139,8 +182,8 @@ ANSWERS = {
                         await asyncio.sleep(0.3)
                 async def session(self):
                     async with self.client.pubsub() as pubsub:
-                        await pubsub.subscribe("workers")
-                        held = set()
+                        held = {name for name, _ in self.users.values()}
+                        await pubsub.subscribe("workers", *held)
                         for _, box in self.users.values():
                             box.append("* back")
                         while True:
@@ -151,31 +194,56 @@ ANSWERS = {
                                 if name.encode() == m["channel"]:
                                     box.append(m["data"].decode())
         """),
+        Wrong("publishes what users type", change={'publish(f"room:': 'publish(f"'}),
+        Wrong("sends the rooms' messages as text", change={"removeprefix": "lstrip"}),
         Wrong(
-            "carries 200 users through faults",
-            mistake="held up",
+            "sends each once, to its own room", change={"self.rooms.members(room)": "self.everyone"}
+        ),
+        Wrong("reads with a short timeout", mistake="busy loop", change={", timeout=0.05": ""}),
+        Wrong(
+            "forgets users who leave", says="Cancel its task", change={"sender.cancel()": "pass"}
+        ),
+        Wrong(
+            "forgets users who leave",
+            says="set of all",
+            change={"self.everyone.remove(outbox)": "pass"},
+        ),
+        Wrong(
+            "carries 200 users on one PubSub each",
+            change={"pubsub.connect()": 'pubsub.psubscribe("rooms:*")'},
+        ),
+        Wrong(
+            "lets no stalled user hold others up",
             says="never wait",
             change={'outbox.put(message["data"]': 'await outbox.websocket.send(message["data"]'},
         ),
         Wrong(
-            "carries 200 users through faults",
-            mistake="task left",
-            says="Cancel its task",
-            change={"sender.cancel()": "pass"},
+            "keeps the newest 100 for a stalled user", change={"websocket, 100": "websocket, 50"}
         ),
         Wrong(
-            "carries 200 users through faults",
+            "keeps trying, several times a second",
+            mistake="no pause",
+            change={"sleep(0.2)": "sleep(0)"},
+        ),
+        Wrong(
+            "keeps trying, several times a second",
+            mistake="slow retries",
+            change={"sleep(0.2)": "sleep(1)"},
+        ),
+        Wrong(
+            "tells a user that it could not publish",
+            mistake="failure hidden",
+            change={_APOLOGY: "pass"},
+        ),
+        Wrong(
+            "tells a user that it could not publish",
+            says="around `publish`",
+            change={_APOLOGY: "raise"},
+        ),
+        Wrong(
+            "announces each new connection, once subscribed",
             mistake="gap hidden",
-            says="the notice",
-            change={"interrupted = True": "pass"},
-        ),
-        Wrong(
-            "carries 200 users through faults",
-            mistake="ConnectionError",
-            says="broker restarted",
-            change={
-                '                    outbox.put("* That may not have been sent. Please try again.")': "                    raise"
-            },
+            change={_SYNC + "for": "for"},
         ),
     ],
 }

@@ -1,303 +1,445 @@
-"""Lesson 13: the chat, piece by piece, with real WebSockets."""
+"""Lesson 13: the chat, piece by piece."""
 
-import asyncio
-import functools
 import gc
 import itertools
-from collections.abc import Callable, Iterable
-from concurrent.futures import Future
-from typing import Any
+import statistics
+from collections.abc import Callable
+
+import redis
 
 from lab.grading import LIMIT, Exercise, Trial, brief
-from lab.instruments.chat import Browser, Worker
-from lab.loop import Loop
-from lab.waiting import PATIENCE, eventually
 
-_PADDING = " " * 16_000
-_BURST = 300
+from .fixtures import Phone, Site, Table, User
 
-
-class _Site:
-    """Workers that run `code`, and the users that are connected to them."""
-
-    def __init__(self, trial: Trial, code: Any, workers: int = 2) -> None:
-        _require_async(trial)
-        self.trial, self._loop, self._rounds = trial, trial.own(Loop()), itertools.count()
-        self._workers = [Worker(code, trial.client(), trial.blame) for _ in range(workers)]
-        for worker in self._workers:
-            trial.invoke(worker.start)
-
-    def join(self, worker: int, room: str) -> Browser:
-        return Browser(self._loop, self._workers[worker], room)
-
-    def until(self, condition: Callable[[], object], limit: float = LIMIT) -> bool:
-        return self.trial.until(Future(), condition, limit)
-
-    def reach(self, users: list[Browser], think: str) -> None:
-        """Publish in the users' rooms until each of them has heard, which shows that it listens."""
-        hello = f"hello {next(self._rounds)}"
-        for _ in range(60):
-            waiting = [user for user in users if hello not in user.messages]
-            if not waiting:
-                return
-            if any(hello.encode() in user.messages for user in waiting):
-                think = "A browser gets bytes as a binary frame. Decode the payload."
-                self.trial.wrong("sent bytes", "Text.", "You sent bytes.", think)
-            for room in {user.room for user in waiting}:
-                self.trial.admin.publish(f"room:{room}", hello)
-            self.until(lambda: all(hello in user.messages for user in users), 0.1)
-        gone = sum(not user.connected for user in waiting)
-        happened = f"{len(waiting)} of {len(users)} heard nothing, and {gone} were disconnected."
-        self.trial.wrong("users cut off", "Every user hears its room.", happened, think)
-
-    def talk(self, speaker: Browser, users: list[Browser]) -> None:
-        listeners = [user for user in users if user.room == speaker.room]
-        timeline = self.trial.timeline("speaker", "other worker")
-        timeline.sent += [f"<b>olá {next(self._rounds)}</b>" for _ in range(3)]
-        for text in timeline.sent:
-            speaker.send(str(text))
-        self.until(lambda: all(timeline.sent[-1] in user.messages for user in listeners))
-        timeline.rows = {"speaker": speaker.messages, "other worker": listeners[-1].messages}
-        for user in users:
-            heard = [text for text in user.messages if text in timeline.sent]
-            if heard != (expected := timeline.sent if user in listeners else []):
-                think = (
-                    "Publish each text on `room:<room>`, and deliver only what comes back on it."
-                )
-                happened = f"A user in `{user.room}` got {brief(heard)}."
-                self.trial.wrong("wrong delivery", f"{expected}.", happened, think)
-
-    def stall_one(self, slow: Browser, quick: Browser, limit: int) -> None:
-        timeline = self.trial.timeline("stalled user", "its neighbour")
-        timeline.fault("one browser stalls")
-        slow.stall()
-
-        def caught_up(name: str, user: Browser) -> bool:
-            timeline.rows[name] = [int(text) for text in user.messages if text.endswith(_PADDING)]
-            return timeline.sent[-1] in timeline.rows[name]
-
-        while len(timeline.sent) < _BURST:
-            for _ in range(10):
-                timeline.sent.append(number := len(timeline.sent))
-                self.trial.admin.publish(f"room:{slow.room}", f"{number}{_PADDING}")
-            if not self.until(lambda: caught_up("its neighbour", quick)):
-                think = "Whoever reads the channel must never wait for one user's `send`."
-                self.trial.wrong(
-                    "held up", "Its neighbour gets everything.", "It stopped too.", think
-                )
-        slow.resume()
-        if not self.until(lambda: caught_up("stalled user", slow)):
-            think = "When the queue is full, drop the oldest."
-            self.trial.wrong("newest lost", "It wakes to the newest.", "That never came.", think)
-        if (kept := len(timeline.rows["stalled user"])) > limit + 100:  # the sockets hold some too
-            think = "One stalled phone could fill the worker's memory."
-            self.trial.wrong("unbounded", f"About {limit} are kept for it.", f"{kept} were.", think)
+# Names that begin alike, and one that careless trimming of `room:` would spoil.
+_ROOMS = ((0, "tea"), (0, "tea"), (1, "tea"), (0, "teapots"), (1, "room:Olá"))
 
 
-def _require_async(trial: Trial) -> None:
-    if not trial.is_async:
-        trial.wrong("not async", "`async def`, as in the stub.", "There is none.", "")
+def _publishes(trial: Trial) -> None:
+    trial.given("Users type in three rooms, on two workers.")
+    site = trial.shared(Site)
+    for user in [site.join(*place) for place in _ROOMS][2:]:
+        site.say(user)
+
+
+def _delivers(trial: Trial) -> None:
+    trial.given("Another program publishes in each of the rooms.")
+    trial.shared(Site).reach()
+
+
+def _keeps_rooms_apart(trial: Trial) -> None:
+    site = trial.shared(Site)
+    for speaker in (site.users[0], site.users[3]):
+        trial.given(f"A user in `{speaker.room}` types, and three rooms are occupied.")
+        site.talk(speaker)
 
 
 bridge = Exercise("bridge")
+bridge.requirement("publishes what the user types")(_publishes)
+bridge.requirement("sends the room's messages as text")(_delivers)
+bridge.requirement("sends each once, and nothing else")(_keeps_rooms_apart)
 
 
-@bridge.requirement("bridges a user to a room")
+@bridge.requirement("leaves no subscription")
+def _(trial: Trial) -> None:
+    site = trial.shared(Site)
+    trial.given("One of the users in `tea` closes the browser, and the others talk on.")
+    site.leave(site.users[0])
+    site.talk(site.users[0])
+    trial.given("The others close their browsers too.")
+    for user in list(site.users):
+        site.leave(user)
+    trial.expect_no_subscription()
+
+
+@bridge.requirement("tidies up however the user leaves")
 def _(trial: Trial) -> str:
-    site = _Site(trial, trial.answer)
-    trial.given("Two users are in `tea`, on different workers, and one is in `mugs`.")
-    users = [site.join(0, "tea"), site.join(0, "mugs"), site.join(1, "tea")]
-    site.reach(
-        users,
-        "Forward from `room:<room>` in a task. An error there, such as decoding a confirmation, is silent.",
-    )
-    site.talk(users[0], users)
-    trial.given("They close their browsers.", "Cancel the forwarding before the `PubSub` closes.")
-    for user in users:
-        user.close()
-    if not site.until(lambda: not trial.admin.pubsub_channels()):
-        think = "When the websocket ends, cancel the forwarding and close the `PubSub`."
-        trial.wrong("subscription left", "No subscription.", "Some are still there.", think)
+    site = Site(trial, max_connections=4)
+    before = site.tasks()
+    for number in range(6):
+        abruptly = number % 2 == 0
+        trial.given(
+            f"Users come one at a time, and the client's pool holds 4 connections. User {number + 1} "
+            + (
+                "loses its link, so that `async for` raises." if abruptly else "closes the browser."
+            ),
+            raises={
+                redis.exceptions.MaxConnectionsError: "Only closing a `PubSub` frees its connection."
+            },
+        )
+        user = site.join(0, "tea")
+        site.reach()
+        site.leave(user, abruptly)
+        trial.expect_no_subscription()
+    if not site.until(lambda: site.tasks() < before + 3):
+        happened = f"{site.tasks() - before} more tasks are running than before they came."
+        trial.wrong(
+            "task left", "Their tasks end.", happened, "Cancel the forwarding in a `finally`."
+        )
     return "Users on different workers talked, rooms stayed apart, and nothing was left behind."
 
 
 rooms = Exercise("Rooms")
 
 
-@rooms.requirement("holds the occupied rooms")
+@rooms.requirement("knows who is in each room")
+def _(trial: Trial) -> None:
+    table = Table(trial)
+    for steps in ("", "+tea", "+tea +tea +mugs", "-tea", "-tea -tea", "+tea -mugs"):
+        trial.given(f"Members join (+) and leave (-): {steps or 'none yet'}.")
+        table.change(*steps.split())
+        table.expect_members("tea", "mugs")
+    trial.given("The member of `tea` also joins `mugs`, and then leaves `tea`.")
+    _, member = table.present.pop()
+    table.present.append(("mugs", member))
+    trial.invoke(table.rooms.join, "mugs", member)
+    table.expect_members("mugs")
+    trial.invoke(table.rooms.leave, "tea", member)
+    table.expect_members("tea", "mugs")
+
+
+@rooms.requirement("keeps a table of its own")
+def _(trial: Trial) -> None:
+    trial.given("There are two `Rooms`, and each has one member in `tea`.")
+    for table in [Table(trial, "tea"), Table(trial, "tea")]:
+        table.expect_members("tea")
+
+
+@rooms.requirement("subscribes to the occupied rooms")
+def _(trial: Trial) -> None:
+    table = trial.shared(Table)
+    for steps in ("", "+tea +tea +mugs", "+room:Olá"):
+        trial.given(
+            f"Members join: {steps or 'none yet'}. You are asked who is in `empty`, and to `sync`."
+        )
+        table.change(*steps.split())
+        table.expect_members("empty")
+        table.sync("wrong subscriptions")
+
+
+@rooms.requirement("unsubscribes from the empty ones")
+def _(trial: Trial) -> None:
+    table = trial.shared(Table)
+    for steps in ("-tea", "-room:Olá", "-tea +cups", "-cups -mugs", "+tea +mugs"):
+        trial.given(f"Next, members join (+) and leave (-): {steps}. Then `sync`.")
+        table.change(*steps.split())
+        table.sync("wrong subscriptions")
+
+
+@rooms.requirement("sends nothing needlessly")
+def _(trial: Trial) -> None:
+    table = trial.shared(Table)
+    for steps in ("", "+tea", "-mugs +mugs", "+cups -cups"):
+        trial.given(
+            f"The same rooms are occupied as at the last `sync`. Changes: {steps or 'none'}."
+        )
+        table.change(*steps.split())
+        if sent := table.sync("wrong subscriptions"):
+            advice = "`sync` runs many times a second. With no change, it must send nothing."
+            trial.wrong("chatty", "No command.", f"You sent {brief(sent)}.", advice)
+
+
+@rooms.requirement("keeps its own record")
+def _(trial: Trial) -> None:
+    table = trial.shared(Table)
+    trial.given("`mugs` empties, and you `sync`. It fills again before the confirmation is read.")
+    table.change("-mugs")
+    trial.invoke(table.rooms.sync, table.pubsub)
+    table.change("+mugs")
+    table.sync("trusted redis-py", "`pubsub.channels` lags. Keep your own set.")
+
+
+@rooms.requirement("catches up with changes during an await")
+def _(trial: Trial) -> None:
+    advice = "Work from one copy of the occupied rooms, and record only what you sent."
+    for command, steps in itertools.product(range(1, 5), ("+jugs", "-c -d", "+a +b")):
+        (table := Table(trial, "a", "b", "tea")).sync("wrong subscriptions")
+        table.change("-a", "-b", "+c", "+d")
+        trial.given(
+            f"`a` and `b` have emptied, and `c` and `d` filled. While `sync` awaits its command "
+            f"{command}, members join (+) or leave (-): {steps}. Then `sync` runs again.",
+            raises={RuntimeError: advice},
+        )
+        table.change_during(command, *steps.split())
+        table.sync("missed a change", advice)
+
+
+@rooms.requirement("starts afresh on a new PubSub")
 def _(trial: Trial) -> str:
-    _require_async(trial)
-    relay, sent = trial.relay(), list[Any]()
-    relay.before("SUBSCRIBE", sent.append)
-    client, answer = trial.client(relay), trial.call()
-    pubsub, present = client.pubsub(), set[tuple[str, str]]()
-    for steps, mistake, think in (
-        (
-            "join tea ana, join tea bo, join mugs cy",
-            "not subscribed",
-            "Is it `room:<room>`? An empty `unsubscribe()` drops all.",
-        ),
-        (
-            "leave tea ana",
-            "left too soon",
-            "Bo is still in the room, and a bare `unsubscribe()` drops all.",
-        ),
-        ("leave tea bo", "never left", "A room that nobody is in costs traffic for ever."),
-        ("join tea ana", "not subscribed", "A room can fill again."),
-        (
-            "leave tea ana, sync, join tea ana",
-            "trusted redis-py",
-            "`pubsub.channels` lags. Keep your own set.",
-        ),
-        (
-            "join cups di, interrupt jugs eve, sync",
-            "missed a newcomer",
-            "Eve joined while you awaited `subscribe`. Work from one copy of the occupied rooms.",
-        ),
-        ("reconnect", "forgot after a reconnect", "A new `PubSub` has no subscriptions."),
-    ):
-        story = steps.replace("interrupt", "during the next await join")
-        trial.given(f"So far there are {sorted(present)}. Then: {story}; and `sync`.", think)
-        for verb, *pair in map(str.split, steps.split(", ")):
-            if verb == "reconnect":
-                trial.prepare(pubsub.aclose)
-                eventually(lambda: not trial.admin.pubsub_channels())
-                pubsub = client.pubsub()
-            elif verb == "sync":
-                trial.invoke(answer.sync, pubsub)
-            elif verb == "interrupt":
-                _during_the_next_command(pubsub, functools.partial(answer.join, *pair))
-                present.add((pair[0], pair[1]))
-            else:
-                trial.invoke(getattr(answer, verb), *pair)
-                present ^= {(pair[0], pair[1])}
-        for again in (False, True):
-            sent.clear()
-            trial.invoke(answer.sync, pubsub)
-            trial.prepare(pubsub.ping)
-            while message := trial.prepare(pubsub.get_message, False, LIMIT):
-                if message["type"] == "pong":
-                    break
-            expected = sorted({f"room:{room}".encode() for room, _ in present})
-            if (actual := sorted(trial.admin.pubsub_channels())) != expected:
-                trial.wrong(mistake, f"Subscriptions to {expected}.", f"You hold {actual}.", think)
-            if again and sent:
-                think = "`sync` runs many times a second. With no change, it must send nothing."
-                trial.wrong("chatty", "A second `sync` sends nothing.", f"It sent {sent}.", think)
-        for room in ("tea", "empty"):
-            members = trial.invoke(answer.members, room)
-            inside = sorted(user for where, user in present if where == room)
-            if not isinstance(members, Iterable) or sorted(members, key=str) != inside:
-                think = "The worker will loop over the result, so an empty room is an empty list."
-                happened = f"You gave {brief(members)}."
-                trial.wrong("wrong members", f"{inside} in `{room}`.", happened, think)
+    (table := Table(trial, "tea", "mugs")).sync("wrong subscriptions")
+    for steps in ("", "-mugs +cups"):
+        trial.given(f"`sync` is given a new `PubSub`. Changes meanwhile: {steps or 'none'}.")
+        table.reconnect()
+        table.change(*steps.split())
+        table.sync("forgot after a reconnect", "A new `PubSub` has no subscriptions.")
+        if sent := table.sync("forgot after a reconnect"):
+            trial.wrong("chatty", "A second `sync` sends nothing.", f"You sent {brief(sent)}.")
     return "One connection held exactly the occupied rooms, before a reconnect and after it."
-
-
-def _during_the_next_command(pubsub: Any, action: Callable[[], object]) -> None:
-    async def interrupted(*command: Any) -> None:
-        del pubsub.execute_command
-        await pubsub.execute_command(*command)
-        action()
-
-    pubsub.execute_command = interrupted
 
 
 outbox = Exercise("Outbox")
 
 
-@outbox.requirement("queues without waiting")
+def _texts(trial: Trial, count: int) -> list[str]:
+    return [f"#{number}" for number in trial.random.sample(range(1000), count)]
+
+
+@outbox.requirement("sends in order")
+def _(trial: Trial) -> None:
+    trial.given("`limit` is 10. Five texts are put, and then `run` starts.")
+    (phone := Phone(trial, 10)).put(*(texts := ["tea", "", "mug", "mug", "olá"]))
+    phone.run()
+    phone.expect(texts, "wrong texts")
+
+
+@outbox.requirement("runs until it is cancelled")
+def _(trial: Trial) -> None:
+    trial.given("`run` starts with nothing to send, and texts come now and then.")
+    (phone := Phone(trial, 10)).run()
+    for count in (1, 3, 2):
+        trial.until(phone.call, lambda: False, 0.02)
+        phone.put(*(texts := _texts(trial, count)))
+        phone.expect(texts, "wrong texts")
+    trial.given("The task of `run` is cancelled.", hangs="Let `asyncio.CancelledError` through.")
+    phone.cancel()
+
+
+@outbox.requirement("keeps a queue of its own")
+def _(trial: Trial) -> None:
+    trial.given(
+        "There are two outboxes, with limits of 3 and 1, and each is given that many texts."
+    )
+    phones = [(Phone(trial, limit), _texts(trial, limit)) for limit in (3, 1)]
+    for phone, texts in phones:
+        phone.put(*texts)
+    for phone, texts in phones:
+        phone.run()
+        phone.expect(texts, "mixed up")
+
+
+@outbox.requirement("drops the oldest at the limit")
+def _(trial: Trial) -> None:
+    for limit, count in ((3, 4), (1, 5), (7, 7), (20, 50), (120, 121)):
+        trial.given(f"`limit` is {limit}. {count} texts are put, and then `run` starts.")
+        (phone := Phone(trial, limit)).put(*(texts := _texts(trial, count)))
+        phone.run()
+        phone.expect(texts[-limit:], "wrong texts kept", "Keep the newest `limit` texts.")
+
+
+@outbox.requirement("never waits for a stalled user")
 def _(trial: Trial) -> str:
-    _require_async(trial)
-    trial.call(None, 20)
-    boxes = []
-
-    class Room:
-        def __init__(self, client: Any) -> None:
-            self._pubsub = client.pubsub(ignore_subscribe_messages=True)
-
-        async def serve(self, websocket: Any, room: str) -> None:
-            boxes.append(box := trial.answer(websocket, 20))
-            await box.run()
-
-        async def run(self) -> None:
-            await self._pubsub.subscribe("room:tea")
-            async for message in self._pubsub.listen():
-                for box in boxes:
-                    box.put(message["data"].decode())
-                await asyncio.sleep(0)
-
-    site = _Site(trial, Room, workers=1)
-    trial.given(f"Two users, with `limit` 20. One stalls, and {_BURST} long messages follow.")
-    users = [site.join(0, "tea"), site.join(0, "tea")]
-    site.reach(users, "`run` sends what `put` has stored, for ever.")
-    site.stall_one(users[0], users[1], 20)
+    trial.given("`limit` is 4. The websocket stalls on the first of 3 texts, and 9 more are put.")
+    phone, texts = Phone(trial, 4), _texts(trial, 12)
+    phone.stall()
+    phone.put(*texts[:3])
+    phone.run()
+    trial.until(phone.call, lambda: phone.stalled)
+    for text in texts[3:]:
+        phone.put(text)
+    phone.resume()
+    advice = "Take one text from the queue, and await its `send` before you take the next."
+    phone.expect([texts[0], *texts[-4:]], "wrong texts kept", advice)
     return "The stalled user held nobody up, cost a bounded queue, and woke to the newest messages."
 
 
 chat_worker = Exercise("ChatWorker")
+chat_worker.requirement("publishes what users type")(_publishes)
+chat_worker.requirement("sends the rooms' messages as text")(_delivers)
+chat_worker.requirement("sends each once, to its own room")(_keeps_rooms_apart)
+
+_PADDING = " " * 16_000
+_BURST = 200
+_BROKER_DOWN = "Catch `redis.ConnectionError`, both around `publish` and in `run`, and carry on."
 
 
-@chat_worker.requirement("carries 200 users through faults")
-def _(trial: Trial) -> str:
-    site = _Site(trial, trial.answer)
-    trial.given("200 users connect to two workers.")
-    users = [site.join(0, "tunnel"), site.join(0, "tunnel")]
-    users += [site.join(number // 99, f"r{number % 9}") for number in range(198)]
-    site.reach(users, "`run` must call `sync` again and again, so read with a short timeout.")
-    connections = len(trial.admin.client_list(_type="pubsub"))
-    if connections > 4 or trial.admin.pubsub_numpat():
-        happened = f"They use {connections}, and {trial.admin.pubsub_numpat()} patterns."
-        think = "Share one `PubSub` among a worker's users, subscribed to its rooms by name."
-        trial.wrong("too many connections", "One subscribed connection each.", happened, think)
-    site.talk(users[2], users)
+@chat_worker.requirement("reads with a short timeout")
+def _(trial: Trial) -> None:
+    site, expected = trial.shared(Site), "`get_message` waits for about 0.05 s."
+    trial.given("Nobody is talking.")
+    (reads := site.reads[0]).clear()
+    site.until(lambda: len(reads) > 2 and reads[-1] - reads[0] > 0.2)
+    gaps = [later - earlier for earlier, later in itertools.pairwise(list(reads))]
+    if len(gaps) > 10 and statistics.median(gaps) < 0.004:
+        advice = "With no timeout, the loop keeps a processor busy."
+        trial.wrong("busy loop", expected, f"You read {len(gaps)} times with no wait.", advice)
+    if gaps and min(gaps) > 0.9:
+        advice = "Until the next `sync`, a user in a new room hears nothing."
+        trial.wrong("long read", expected, f"You read every {min(gaps):.1f} s.", advice)
 
-    trial.given(f"One of the 200 stalls, and {_BURST} long messages are sent to its room.")
-    site.stall_one(users[0], users[1], 100)
 
-    think = "Catch `redis.ConnectionError`, both around `publish` and in `run`, and carry on."
-    trial.given("While the broker is down, one user speaks, and another opens a new room.", think)
-    timeline = trial.timeline("a user")
-    timeline.fault("broker restarted")
-    timeline.sent.append("anyone there?")
-    trial.server.kill()
-    users[2].send("anyone there?")
-    newcomer = site.join(1, "new")
-    site.until(lambda: False, 0.5)
-    told_before = [len(user.messages) for user in users]
-    trial.server.restart()
-    site.reach([*users, newcomer], think)
+@chat_worker.requirement("forgets users who leave")
+def _(trial: Trial) -> None:
+    site = trial.shared(Site)
+    trial.given(
+        "Twenty users enter `brief` or `tea`. Half close the browser, and half lose the link."
+    )
+    trial.defer(gc.enable)
+    gc.disable()  # a forgotten task could otherwise be collected before it is counted
+    before, earlier = site.tasks(), len(site.sockets)
+    visitors = [site.join(0, "brief" if number > 1 else "tea") for number in range(20)]
+    site.reach()
+    for number, visitor in enumerate(visitors):
+        site.leave(visitor, abruptly=number % 2 == 0)
+    if not site.until(lambda: not trial.admin.pubsub_channels("room:brief")):
+        advice = "Call `leave` in a `finally`, and go on calling `sync`."
+        trial.wrong("never left", "You unsubscribe from `room:brief`.", "You did not.", advice)
+    if not site.until(lambda: site.tasks() < before + 5):
+        happened = f"{site.tasks() - before} more tasks are running than before they came."
+        advice = "An outbox's `run` waits for ever. Cancel its task when its user leaves."
+        trial.wrong("task left", "Their tasks end.", happened, advice)
+    gc.enable()
 
-    def untold() -> int:
-        recent = (user.messages[start:] for user, start in zip(users, told_before, strict=True))
-        return sum(not any(text.startswith("*") for text in texts) for texts in recent)
+    def kept() -> int:
+        gc.collect()
+        return sum(socket() is not None for socket in site.sockets[earlier:])
 
-    if not site.until(lambda: not untold()):
-        think = (
-            "Messages may have been lost, and only you can know. Send the notice once you are back."
+    if not site.until(lambda: kept() < 5):  # a loop's variable may hold one
+        advice = "Take the outbox out of `Rooms`, and out of the set of all the outboxes."
+        trial.wrong("user kept", "You let go of them.", f"You hold {kept()} websockets.", advice)
+    site.reach()
+
+
+@chat_worker.requirement("carries 200 users on one PubSub each")
+def _(trial: Trial) -> None:
+    site = trial.shared(Site)
+    trial.given("200 users are connected to the two workers.")
+    for number in range(200 - len(site.users)):
+        site.join(number % 2, f"r{number % 9}")
+    site.reach()
+    connections, patterns = len(trial.admin.client_list("pubsub")), trial.admin.pubsub_numpat()
+    if connections > 2 or patterns:
+        expected = "One subscribed connection for each worker, and no pattern."
+        happened = f"They use {connections} connections, and {patterns} patterns."
+        advice = "Share one `PubSub` among a worker's users, subscribed to its rooms by name."
+        trial.wrong("too many connections", expected, happened, advice)
+
+
+def _stall_one(trial: Trial) -> list[int]:
+    """The numbers of the messages that a stalled user gets in the end."""
+    site, timeline = trial.shared(Site), trial.timeline("stalled user", "its neighbour")
+    slow, quick = site.join(0, "tunnel"), site.join(0, "tunnel")
+    site.reach()
+    timeline.fault("one browser stalls")
+    slow.stall()
+
+    def numbers(user: User) -> list[int]:
+        return [int(text[1:]) for text in user.messages if text.endswith(_PADDING)]
+
+    def caught_up(name: str, user: User) -> bool:
+        timeline.rows[name] = [*numbers(user)]
+        return timeline.sent[-1] in timeline.rows[name]
+
+    while len(timeline.sent) < _BURST:
+        for _ in range(20):
+            timeline.sent.append(number := len(timeline.sent))
+            trial.admin.publish("room:tunnel", f"#{number}{_PADDING}")
+        if not site.until(lambda: caught_up("its neighbour", quick)):
+            advice = "Whoever reads the channel must never wait for one user's `send`."
+            trial.wrong("held up", "Its neighbour gets everything.", "It fell behind too.", advice)
+    slow.resume()
+    site.until(lambda: caught_up("stalled user", slow))
+    site.leave(slow)
+    site.leave(quick)
+    return numbers(slow)
+
+
+@chat_worker.requirement("lets no stalled user hold others up")
+def _(trial: Trial) -> None:
+    trial.given(f"One user stalls, and {_BURST} long messages are sent to its room.")
+    trial.shared(_stall_one)
+
+
+@chat_worker.requirement("keeps the newest 100 for a stalled user")
+def _(trial: Trial) -> None:
+    got = trial.shared(_stall_one)
+    kept = _BURST - 1 - max(set(range(_BURST)) - set(got), default=-1)
+    if not 100 <= kept <= 103:  # a full socket may still take a little more
+        advice = "Give each user an `Outbox` with a limit of 100."
+        trial.wrong(
+            "wrong limit", "It wakes to the newest 100.", f"It got the newest {kept}.", advice
         )
-        trial.wrong("gap hidden", "A text that starts with `*`.", f"{untold()} got none.", think)
-    site.talk(users[2], users)
 
-    _come_and_go(trial, site)
+
+@chat_worker.requirement("keeps trying, several times a second")
+def _(trial: Trial) -> None:
+    site, expected = trial.shared(Site), "Several attempts to connect each second."
+    trial.timeline()
+    trial.given("The broker is down.", raises={redis.ConnectionError: _BROKER_DOWN})
+    (pauses := site.pauses[0]).clear()
+    trial.server.kill()
+    # Pauses are judged, and not a rate, since a busy machine cannot make a pause shorter.
+    while len(rests := [pause for pause in pauses[1:] if pause > 0.019]) < 7:
+        attempts = len(pauses)
+        if attempts > 60 or any(sum(pauses[at : at + 3]) < 0.019 for at in range(attempts - 3)):
+            happened = f"You tried {attempts} times, with next to no pause."
+            trial.wrong("no pause", expected, happened, "`await asyncio.sleep` between attempts.")
+        if len(rests) > 1 and min(rests[-2:]) > 0.95:
+            trial.wrong("slow retries", expected, f"You paused for {rests[-1]:.1f} s.")
+        if not site.until(lambda: len(pauses) > attempts):  # noqa: B023
+            trial.wrong("gave up", expected, f"After {attempts}, there was none for {LIMIT:g} s.")
+
+
+@chat_worker.requirement("tells a user that it could not publish")
+def _(trial: Trial) -> None:
+    site = trial.shared(Site)
+    trial.given(
+        "While the broker is down, one user speaks twice, and another opens a new room.",
+        raises={redis.ConnectionError: _BROKER_DOWN},
+    )
+    site.join(1, "new")
+    speaker, neighbour = site.users[:2]
+
+    def private() -> list[str]:
+        general = {"anyone there?", *neighbour.messages}
+        return [text for text in speaker.messages[start:] if text not in general]
+
+    for _ in range(2):
+        start = len(speaker.messages)
+        speaker.send("anyone there?")
+        if not site.until(lambda: private() or not speaker.connected):
+            happened = f"It got {brief(speaker.messages[start:])}, and no word of its own."
+            trial.wrong(
+                "failure hidden", "The speaker is told.", happened, "`put` a text in its outbox."
+            )
+        site.expect_connected()
+
+
+@chat_worker.requirement("announces each new connection, once subscribed")
+def _(trial: Trial) -> str:
+    site = trial.shared(Site)
+    for story, fault in (
+        ("The broker comes back.", trial.server.restart),
+        (
+            "Later, the broker drops both workers.",
+            lambda: trial.admin.client_kill_filter(_type="pubsub"),
+        ),
+    ):
+        trial.given(story, raises={redis.ConnectionError: _BROKER_DOWN})
+        _expect_notices(trial, site, fault)
+    site.empty()
     return "200 users on two workers chatted on through a stalled browser and a broker restart."
 
 
-def _come_and_go(trial: Trial, site: _Site) -> None:
-    def tasks() -> int:
-        return int(trial.prepare(lambda: len(asyncio.all_tasks())))
+def _expect_notices(trial: Trial, site: Site, fault: Callable[[], object]) -> None:
+    site.held_back.clear()
+    site.may_subscribe.clear()
+    fault()
+    if not site.until(lambda: len(site.held_back) == 2, 2 * LIMIT):
+        advice = "Make a new `PubSub`, and `sync` it."
+        trial.wrong("not resubscribed", "Both workers subscribe again.", "Not both did.", advice)
+    site.until(lambda: False, 0.15)  # for a notice that was sent too soon to arrive
+    starts = [len(user.messages) for user in site.users]
+    site.may_subscribe.set()
 
-    trial.given("Twenty users enter the room `brief`, and leave again.")
-    trial.defer(gc.enable)
-    gc.disable()  # a forgotten task could otherwise be collected before it is counted
-    before, visitors = tasks(), [site.join(0, "brief") for _ in range(20)]
-    site.reach(visitors, "`run` must go on calling `sync`.")
-    for visitor in visitors:
-        visitor.close()
-    if not site.until(lambda: not trial.admin.pubsub_channels("room:brief"), PATIENCE / 2):
-        think = "Call `leave` in a `finally`."
-        trial.wrong("never left", "You unsubscribe.", "You did not.", think)
-    if not site.until(lambda: tasks() < before + len(visitors) / 2):
-        happened = f"{tasks() - before} more tasks are running than before they came."
-        think = "An outbox's `run` waits for ever. Cancel its task when its user leaves."
-        trial.wrong("task left", "Their tasks end.", happened, think)
+    def notices() -> list[int]:
+        recent = (user.messages[start:] for user, start in zip(site.users, starts, strict=True))
+        return [sum(text.startswith("*") for text in texts) for texts in recent]
+
+    site.reach()
+    if not site.until(lambda: all(notices())):
+        expected = "After the first `sync`, every user gets a text that starts with `*`."
+        advice = "Messages may be lost until you have subscribed. Send the notice after that."
+        trial.wrong("gap hidden", expected, f"{notices().count(0)} got none after it.", advice)
+    site.talk(site.users[0])
+    if (most := max(notices())) > 2:
+        trial.wrong("notice repeated", "One notice for a new connection.", f"A user got {most}.")
