@@ -1,5 +1,7 @@
 from lab.testing import Right, Wrong
 
+_KILL = "admin.client_kill_filter(user=name)"
+
 ANSWERS = {
     "create_publisher": [
         Right("""
@@ -10,23 +12,27 @@ ANSWERS = {
                     commands=["+ping", "+publish"], channels=["orders:*"],
                 )
         """),
+        Wrong("logs in with its password", says="Add the rule `on`", change={'"on", ': ""}),
         Wrong(
-            "grants only publishing",
-            mistake="too little",
-            says="`~` is for keys",
-            change={"&orders": "~orders"},
+            "logs in with its password",
+            says="Another password",
+            change={'f">{password}"': '"nopass"'},
         ),
         Wrong(
-            "grants only publishing",
-            mistake="too much",
-            says="includes subscribing",
-            change={"+publish": "+@pubsub"},
+            "may publish orders, and ping", says="`~` is for keys", change={"&orders": "~orders"}
         ),
+        Wrong("may publish orders, and ping", says="`+ping`", change={', "+ping"': ""}),
+        Wrong("has no other channel", says="colon included", change={"orders:*": "orders*"}),
         Wrong(
-            "grants only publishing",
-            mistake="login wrong",
-            says="clears the past",
-            change={'"reset", ': '"resetchannels", '},
+            "has no other command",
+            says="psubscribe",
+            change={'"+publish"': '"+@pubsub", "-subscribe"'},
+        ),
+        Wrong("loses any earlier rights", says="clears the past", change={'"reset", ': ""}),
+        Wrong(
+            "loses any earlier rights",
+            says="'get'",
+            change={'"reset"': '"resetpass", "resetkeys", "resetchannels", "-@all"'},
         ),
     ],
     "create_tenant": [
@@ -35,17 +41,24 @@ ANSWERS = {
                 rules = f"on &{t}:* ~{t}:* +@pubsub -pubsub +@string +ping".split()
                 admin.execute_command("ACL SETUSER", t, *rules, ">" + password)
         """),
+        Right(change={"get set": "get set del expire xread client|setinfo @transaction"}),
+        Wrong("logs in with its password", change={">{password}": ">{tenant}"}),
+        Wrong("may use its own channels", says="`+punsubscribe`", change={" punsubscribe": ""}),
+        Wrong("may use its own keys, and ping", change={"~{tenant}": "%R~{tenant}"}),
         Wrong(
-            "keeps tenants apart",
-            mistake="too much",
+            "has no other channels or keys",
             says="colon included",
             change={"~{tenant}:*": "~{tenant}*"},
         ),
         Wrong(
-            "keeps tenants apart",
-            mistake="too much",
-            says="one by one",
+            "has no command that sees other tenants",
+            says="pubsub|channels",
             change={"publish subscribe": "@pubsub subscribe"},
+        ),
+        Wrong(
+            "has no command that sees other tenants",
+            says="client|tracking",
+            change={"ping": "ping info client|tracking"},
         ),
     ],
     "revoke": [
@@ -56,39 +69,20 @@ ANSWERS = {
                     if each["user"] == name:
                         admin.client_kill(each["addr"])
         """),
+        Right("""
+            async def revoke(admin, name):
+                await admin.pipeline().client_kill_filter(user=name).acl_setuser(name).execute()
+        """),
+        Wrong("stops delivery at once", says="not checked again", change={_KILL: ""}),
+        Wrong("refuses new logins", change={'"off"': '"on"'}),
+        Wrong("disturbs nobody else", says="Kill by user", change={"user=name": '_type="pubsub"'}),
+        Wrong("leaves it no connection", change={"user=name": 'user=name, _type="pubsub"'}),
+        Wrong("can be undone with on", source="def revoke(admin, name): admin.acl_deluser(name)"),
+        Wrong("can be undone with on", says="passwords", change={'"off"': '"off", "resetpass"'}),
         Wrong(
-            "stops delivery for good",
-            mistake="still listening",
-            says="not checked again",
-            change={"admin.client_kill_filter(user=name)": ""},
-        ),
-        Wrong(
-            "stops delivery for good",
-            mistake="came back",
+            "outruns a client that reconnects",
             says="Lock the door",
-            source="""
-            def revoke(admin, name):
-                admin.client_kill_filter(user=name)
-                admin.acl_setuser(name, enabled=False)
-            """,
-        ),
-        Wrong(
-            "stops delivery for good",
-            mistake="still connected",
-            says="every connection",
-            change={"user=name": 'user=name, _type="pubsub"'},
-        ),
-        Wrong(
-            "stops delivery for good",
-            mistake="killed others",
-            says="Kill by user",
-            change={"user=name": '_type="pubsub"'},
-        ),
-        Wrong(
-            "stops delivery for good",
-            mistake="rules lost",
-            says="can undo",
-            source="def revoke(admin, name): admin.acl_deluser(name)",
+            change={_KILL: "", "admin.execute": f"{_KILL}; admin.execute"},
         ),
     ],
 }
