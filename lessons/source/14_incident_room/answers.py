@@ -17,21 +17,45 @@ ANSWERS = {
                 found += ["nearly full"] * (info["connected_clients"] / info["maxclients"] > 0.8)
                 return found + ["too many patterns"] * (info["pubsub_patterns"] > 1000)
         """),
-        Wrong(
-            "finds each fault",
-            mistake="false alarm",
-            says="ignores patterns",
-            change={" and not patterns": ""},
+        Right(
+            change={
+                "    findings =": "    client.time(), client.exists(channel), client.acl_whoami()\n    findings ="
+            }
         ),
         Wrong(
-            "finds each fault",
-            mistake="false alarm",
+            "finds nothing on a healthy server",
+            change={"client.pubsub_numsub(channel)[0][1]": "channel in client.pubsub_channels()"},
+        ),
+        Wrong(
+            "finds nothing on a healthy server",
+            mistake="not a set",
+            change={"if found}": "if found} or None"},
+        ),
+        Wrong(
+            "notices that nobody listens", says="ignores patterns", change={" and not patterns": ""}
+        ),
+        Wrong("notices a slow subscriber", says="Look at `omem`", change={"omem": "tot-mem"}),
+        Wrong("notices a slow subscriber", change={"1_000_000": "2**20"}),
+        Wrong("notices a slow subscriber", says="no subscriber", change={'_type="pubsub"': ""}),
+        Wrong(
+            "notices a missing buffer limit",
+            change={'hard_limit == "0"': '"pubsub 0 0 0" in str(config)'},
+        ),
+        Wrong("notices dropped subscribers", change={'"] > 0,': '"] > 1,'}),
+        Wrong(
+            "notices a refused channel",
             says="`reason`",
             change={'entry["reason"] == "channel"': "entry"},
         ),
         Wrong(
-            "finds each fault",
-            mistake="not read-only",
+            "notices a refused channel",
+            says="only the newest 10",
+            change={"acl_log(128)": "acl_log()"},
+        ),
+        Wrong("notices a nearly full server", change={"> 0.8": ">= 0.8"}),
+        Wrong("notices too many patterns", change={"> 1000": ">= 1000"}),
+        Wrong(
+            "only reads",
             says="real subscribers",
             change={"pubsub_numsub(channel)[0][1]": 'publish(channel, "")'},
         ),
