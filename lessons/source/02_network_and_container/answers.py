@@ -5,7 +5,7 @@ ANSWERS = {
         Right("""
             def run_broker(engine, image, network, password):
                 container = engine.containers.create(
-                    image, f"redis-server --save '' --requirepass {password}", read_only=True,
+                    image, f"redis-server --save '' --requirepass '{password}'", read_only=True,
                     network=network, ports={6379: ("127.0.0.1",)}, user="999", cap_drop=["ALL"],
                     environment={"REDISCLI_AUTH": password},
                 )
@@ -13,23 +13,33 @@ ANSWERS = {
                 return container
         """),
         Wrong(
-            "starts a hardened server",
-            mistake="reachable",
+            "makes a container from the image",
+            change={"        image,": "        engine.images.get(image).tags[0],"},
+        ),
+        Wrong("gives no name or fixed address", change={"detach": 'name="broker", detach'}),
+        Wrong(
+            "gives no name or fixed address",
+            change={
+                "detach": 'networking_config={network: engine.api.create_endpoint_config(ipv4_address="192.0.2.2")}, detach'
+            },
+        ),
+        Wrong(
+            "stays out of other machines' reach",
             says="every interface",
             change={'("127.0.0.1", None)': "None"},
         ),
+        Wrong("publishes 6379 on any free port", says="collides", change={"None": "6379"}),
+        Wrong("publishes 6379 on any free port", change={"6379/tcp": "6380/tcp"}),
+        Wrong("returns it running", change={"return ": ""}),
+        Wrong("returns it running", says="Its log ends", change={"--appendonly": "--append-only"}),
+        Wrong("is on the network", change={"network=network,": ""}),
+        Wrong("is read-only", change={"read_only=True,": ""}),
         Wrong(
-            "starts a hardened server",
-            mistake="persistence on",
-            says="on by default",
-            change={'"--save", "", ': ""},
-        ),
-        Wrong(
-            "starts a hardened server",
-            mistake="no password",
+            "needs the password",
             says="--requirepass",
-            change={'"--requirepass", password, ': ""},
+            change={'"--requirepass", password, ': '"--protected-mode", "no", '},
         ),
+        Wrong("saves nothing", says="on by default", change={'"--save", "", ': ""}),
     ],
     "wait_until_ready": [
         Right("""
@@ -46,22 +56,33 @@ ANSWERS = {
                 return True
         """),
         Wrong(
-            "waits for an answer",
-            mistake="ready too soon",
-            says="outlives a restart",
-            source="def wait_until_ready(container, timeout): return b'Ready' in container.logs()",
+            "returns True for a server that answers",
+            says="stored copy",
+            change={"container.reload()": "pass"},
         ),
         Wrong(
-            "waits for an answer",
-            mistake="ready too soon",
+            "trusts only PONG",
+            says="old 'Ready' line",
+            change={
+                'container.exec_run("redis-cli PING").output.strip() == b"PONG"': "b'Ready' in container.logs()"
+            },
+        ),
+        Wrong(
+            "trusts only PONG",
             says="exits with 0",
             change={'.output.strip() == b"PONG"': ".exit_code == 0"},
         ),
+        Wrong("gives up at the timeout", says="Keep asking", change={"time.sleep(0.1)": "break"}),
         Wrong(
-            "waits for an answer",
-            mistake="gave up early",
-            says="Keep asking",
-            change={"time.sleep(0.1)": "break"},
+            "gives up at the timeout",
+            says="clock",
+            change={"while time.monotonic() < deadline": "for _ in range(int(timeout / 0.1))"},
+        ),
+        Wrong("returns as soon as it answers", change={"sleep(0.1)": "sleep(timeout / 40)"}),
+        Wrong(
+            "gives up at once on a stopped container",
+            says="just stopped",
+            change={"except APIError": "except KeyError"},
         ),
     ],
     "audit": [
@@ -78,22 +99,31 @@ ANSWERS = {
                 return found + ["privileged"] * h["Privileged"]
         """),
         Wrong(
-            "reports each finding",
-            mistake="missed a finding",
+            "finds nothing on a hardened container",
+            says="may be `None`",
+            change={'(host["PortBindings"] or {})': 'host["PortBindings"]'},
+        ),
+        Wrong(
+            "trusts only loopback addresses",
             says="empty `HostIp`",
             change={'not (ip.startswith("127.") or ip == "::1")': 'ip == "0.0.0.0"'},
         ),
         Wrong(
-            "reports each finding",
-            mistake="missed a finding",
-            says="every binding",
-            change={"in bindings]": "in bindings[:1]]"},
+            "trusts only loopback addresses", mistake="false alarm", change={' or ip == "::1"': ""}
         ),
+        Wrong("looks at every binding", change={"in bindings]": "in bindings[:1]]"}),
+        Wrong("knows the other ways to be reachable", change={' or host["PublishAllPorts"]': ""}),
+        Wrong("notices a writable container", change={'not host["ReadonlyRootfs"]': "False"}),
         Wrong(
-            "reports each finding",
-            mistake="false alarm",
-            says="loopback",
-            change={' or ip == "::1"': ""},
+            "notices one that comes back",
+            change={'in ("always", "unless-stopped")': 'not in ("", "no")'},
+        ),
+        Wrong("notices a privileged one", change={'host["Privileged"]': 'host["CapAdd"]'}),
+        Wrong(
+            "reports every finding",
+            change={
+                "{name for name, found in findings.items() if found}": "[name for name in findings if findings[name]][:1]"
+            },
         ),
     ],
 }
