@@ -192,11 +192,13 @@ def _(trial: Trial) -> None:
 
 @follow.requirement("starts afresh on another call")
 def _(trial: Trial) -> str:
-    follower = _Follower(trial, ("refunds",))
+    follower = _Follower(trial, ("refunds", "returns", "stock"))
     follower.expect_delivery()
     follower.expect_no_gap()
+    follower.move("refunds")
+    follower.expect_gap()
     trial.stop(follower.call, follower.stop)
-    return "You followed four moves, reported each gap, and lost nothing outside the gaps."
+    return "You followed five moves, reported each gap, and lost nothing outside the gaps."
 
 
 class _Follower:
