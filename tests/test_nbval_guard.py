@@ -103,6 +103,7 @@ def test_a_notebook_with_no_code_is_an_error(tmp_path):
     assert "no code to run" in result.stdout
 
 
+@pytest.mark.docker
 def test_plain_pytest_collects_every_notebook():
     listing = run(sys.executable, "-m", "pytest", "--collect-only", "-q", cwd=ROOT).stdout
     expected = {f"{d}/{it.name}" for d in ("lessons", "solutions") for it in catalog.lessons()}
