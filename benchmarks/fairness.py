@@ -9,6 +9,7 @@ incident's are in equivalent/incidents.toml.
 import contextlib
 import functools
 import json
+import logging
 import operator
 import sys
 import tempfile
@@ -84,6 +85,7 @@ def _chosen(wanted: set[str]) -> Iterator[tuple[str, Path, Trials]]:
 
 
 def _check(name: str, code: str) -> str:
+    logging.disable()
     exercise, lesson = catalog.exercise(name)
     try:
         return grade(lesson, exercise, Answer(source=code)).status

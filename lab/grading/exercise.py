@@ -60,7 +60,7 @@ class Exercise(Task):
             finally:
                 remark = trial.close()
         verdict = verdict.adding(remark if verdict.status in ("passed", "timed out") else "")
-        return verdict.adding(trial.runner.about_output())
+        return verdict.adding(trial.runner.surroundings.about_output())
 
     def explain(self, trial: Trial, error: Exception) -> Failed:
         return trial.explain(error)

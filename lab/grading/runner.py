@@ -21,7 +21,7 @@ from concurrent.futures import Future, wait
 from typing import Any
 
 from lab.grading.own_code import is_learners, own_frames
-from lab.grading.surroundings import MOST_OUTPUT, Surroundings
+from lab.grading.surroundings import Surroundings
 from lab.instruments.chat import is_farewell
 from lab.loop import Loop
 from lab.waiting import eventually
@@ -126,13 +126,6 @@ class Runner:
                 "A thread of your code did not stop when told to: it is blocked, or it has a bare "
                 "`except:`. It will run no further line of yours."
             )
-
-    def about_output(self) -> str:
-        printed = self.surroundings.printed
-        too_much = (
-            f"Your code printed {printed:,} characters. Only the first {MOST_OUTPUT:,} are shown."
-        )
-        return too_much * (printed > MOST_OUTPUT)
 
     def _spawn(self, target: Callable[[], object]) -> threading.Thread:
         thread = threading.Thread(target=target, name="your answer")

@@ -27,7 +27,7 @@ class Surroundings(contextlib.ExitStack):
         self, is_answer: Callable[[], bool], on_refusal: Callable[[Refused], object]
     ) -> None:
         super().__init__()
-        self.printed = 0
+        self.printed, self.complained = 0, False
         self.never_awaited = ""  # the place of the first call that lacked its `await`
         self._is_answer, self._on_refusal = is_answer, on_refusal
         shell = (ipython := sys.modules.get("IPython")) and ipython.get_ipython()
@@ -62,8 +62,14 @@ class Surroundings(contextlib.ExitStack):
             self.callback(delattr, owner, name)
         setattr(owner, name, choose)
 
+    def about_output(self) -> str:
+        if self.printed > MOST_OUTPUT:
+            return f"Your code printed {self.printed:,} characters. Only the first {MOST_OUTPUT:,} are shown."
+        return "The lines above are what your code logged during the check." * self.complained
+
     def _write(self, write: Callable[[str], int], text: str) -> int:
         room, self.printed = MOST_OUTPUT - self.printed, self.printed + len(text)
+        self.complained |= getattr(write, "__self__", None) is sys.stderr
         if room > 0:
             write(text[:room])
         return len(text)
