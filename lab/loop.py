@@ -38,6 +38,13 @@ class Loop:
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         return self.submit(work).result(3 * PATIENCE)
 
+    def turns(self, within: float) -> bool:
+        """Whether it gets round to something new in this many seconds."""
+        turned = threading.Event()
+        with contextlib.suppress(RuntimeError):  # closed already
+            self._loop.call_soon_threadsafe(turned.set)
+        return turned.wait(within)
+
     def close(self, wait: float = PATIENCE) -> None:
         with contextlib.suppress(RuntimeError):  # closed already
             self._loop.call_soon_threadsafe(self._closing.set)

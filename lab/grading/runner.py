@@ -17,7 +17,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
-from concurrent.futures import Future, wait
+from concurrent.futures import Future
 from typing import Any
 
 from lab.grading.own_code import is_learners, own_frames
@@ -93,7 +93,11 @@ class Runner:
         return result
 
     def loop_is_blocked(self) -> bool:
-        return bool(self._loop and wait([self._loop.submit(asyncio.sleep(0))], 1).not_done)
+        """Whether the answer's own code is keeping the event loop from turning."""
+        if not self._loop or self._loop.turns(within=1):
+            return False
+        frame = sys._current_frames().get(self._loop.thread.ident or 0)
+        return bool(frame and own_frames(traceback.extract_stack(frame)))
 
     def whereabouts(self, call: Future[Any] | None = None) -> str:
         """The answer's own lines that are being run or, failing any, at which `call` is awaiting."""
@@ -111,8 +115,8 @@ class Runner:
         """End every thread. Return a remark on any that the answer left behind."""
         self._stopping = True
         with self.surroundings:
-            if self._loop:
-                self._loop.close(wait=0)
+            if self._loop:  # one that still turns may have hundreds of tasks to cancel
+                self._loop.close(wait=1 if self._loop.turns(_GRACE) else 0)
             eventually(lambda: not self._busy(), _GRACE)
             strays = set(self._busy()) - self._own
             break_connections()

@@ -76,14 +76,12 @@ class Trial:
     def given(
         self,
         situation: str,
-        advice: str = "",
         *,
         raises: Mapping[Excused, str] | None = None,
         hangs: str = "",
     ) -> None:
         """Name the situation being tried, with advice for each known exception and for a hang."""
-        self._situation, self._raises, self._hangs = situation, raises or {}, hangs or advice
-        self._advice = advice
+        self._situation, self._raises, self._hangs = situation, raises or {}, hangs
 
     def shared(self, make: Callable[["Trial"], T]) -> T:
         """`make(trial)` the first time, and that same thing in each later scenario."""
@@ -232,7 +230,7 @@ class Trial:
         if call.done() or self._objection.done():
             self.finish(call)
             happened = f"It returned {brief(call.result())}."
-            self.wrong("ended early", "It runs until it is told to stop.", happened, self._advice)
+            self.wrong("ended early", "It runs until it is told to stop.", happened)
         for error in errors:
             raise self._crash(error, _IN_THE_BACKGROUND)
         return met
@@ -290,7 +288,7 @@ class Trial:
     def _crash(self, error: BaseException, headline: str = "Your code") -> Failed:
         known = (text for kind, text in self._raises.items() if isinstance(error, kind))
         name = getattr(self.answer, "__name__", "")
-        return causes.crash(error, name, headline, next(known, self._advice))
+        return causes.crash(error, name, headline, next(known, ""))
 
 
 def _is_async(function: Any) -> bool:
