@@ -23,6 +23,7 @@ ANSWERS = {
         ),
         Wrong("may publish orders, and ping", says="`+ping`", change={', "+ping"': ""}),
         Wrong("has no other channel", says="colon included", change={"orders:*": "orders*"}),
+        Wrong("has no other channel", says="PUBLISH health", change={'"on"': '"on", "&health"'}),
         Wrong(
             "has no other command",
             says="psubscribe",
@@ -45,6 +46,7 @@ ANSWERS = {
         Wrong("logs in with its password", change={">{password}": ">{tenant}"}),
         Wrong("may use its own channels", says="`+punsubscribe`", change={" punsubscribe": ""}),
         Wrong("may use its own keys, and ping", change={"~{tenant}": "%R~{tenant}"}),
+        Wrong("has no other channels or keys", says="cache:x", change={'"on"': '"on", "~cache:*"'}),
         Wrong(
             "has no other channels or keys",
             says="colon included",
@@ -75,6 +77,11 @@ ANSWERS = {
         """),
         Wrong("stops delivery at once", says="not checked again", change={_KILL: ""}),
         Wrong("refuses new logins", change={'"off"': '"on"'}),
+        Wrong(
+            "refuses new logins",
+            says="no connection",
+            change={"admin.execute": "if name in str(admin.client_list()): admin.execute"},
+        ),
         Wrong("disturbs nobody else", says="Kill by user", change={"user=name": '_type="pubsub"'}),
         Wrong("leaves it no connection", change={"user=name": 'user=name, _type="pubsub"'}),
         Wrong("can be undone with on", source="def revoke(admin, name): admin.acl_deluser(name)"),

@@ -1,6 +1,7 @@
 """Lesson 10: users who can do enough, and no more. The server itself says what is allowed."""
 
 import contextlib
+import re
 from collections.abc import Iterable
 
 import redis
@@ -59,6 +60,13 @@ def _may_not(trial: Trial, user: str, commands: Iterable[str]) -> None:
             trial.wrong("too much", f"`{user}` may not `{command}`.", happened, advice)
 
 
+def _other_names(trial: Trial, user: str, prefix: str) -> list[str]:
+    """A name for each of the user's rules for keys and channels that lacks the prefix."""
+    (rules,) = (line for line in trial.admin.acl_list() if line.split()[1] == user)
+    patterns = re.findall(r"[&~]([^\s)]+)", rules)
+    return [re.sub(r"[*?]", "x", it) for it in patterns if not it.startswith(prefix)]
+
+
 def _open_to_all(trial: Trial) -> set[str]:
     """The few commands, such as `AUTH`, that no rule can forbid."""
     _set_user(trial, "nobody", "reset")
@@ -101,6 +109,8 @@ def _(trial: Trial) -> None:
 @create_publisher.requirement("has no other channel")
 def _(trial: Trial) -> None:
     _may_not(trial, "checkout", _NOT_ORDERS)
+    others = _other_names(trial, "checkout", "orders:")
+    _may_not(trial, "checkout", [f"PUBLISH {channel} x" for channel in others])
 
 
 @create_publisher.requirement("has no other command")
@@ -174,7 +184,12 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     for tenant in _TENANTS:
         names = [f"{other}:a" for other in _TENANTS if other != tenant]
-        names += [tenant, f"x{tenant}:a", f"x:{tenant}:a", "__keyevent@0__:set"]
+        names += [
+            tenant,
+            f"x{tenant}:a",
+            f"x:{tenant}:a",
+            *_other_names(trial, tenant, f"{tenant}:"),
+        ]
         uses = (*_CHANNEL_USES, *_KEY_USES)
         _may_not(trial, tenant, [*(use.format(it) for use in uses for it in names), "PSUBSCRIBE *"])
 
@@ -188,6 +203,8 @@ def _(trial: Trial) -> str:
 
 
 revoke = Exercise("revoke")
+
+_THREE_USERS = "`partner` and two other users each have two subscriptions and an idle connection."
 
 
 class _Customer:
@@ -222,7 +239,7 @@ class _Customer:
 
 def _suspend(trial: Trial) -> list[_Customer]:
     customers = [_Customer(trial, name) for name in ("partner", "partner2", "mailer")]
-    trial.given("`partner` and two other users each have two subscriptions and an idle connection.")
+    trial.given(_THREE_USERS)
     trial.call(trial.client(), "partner")
     return customers
 
@@ -238,10 +255,16 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     if _logs_in(trial, "partner", "secret") or _logs_in(trial, "partner", "spare"):
         trial.wrong("came back", "It cannot return.", "It logged in again.", "Turn the user `off`.")
+    _set_user(trial, "courier", "on", ">secret", "&orders", "+subscribe")
+    trial.given("`courier` happens to have no connection at this moment.")
+    trial.call(trial.client(), "courier")
+    if _logs_in(trial, "courier", "secret"):
+        trial.wrong("came back", "It cannot return.", "It logged in.", "Turn it `off` even so.")
 
 
 @revoke.requirement("disturbs nobody else")
 def _(trial: Trial) -> None:
+    trial.given(_THREE_USERS)
     for other in trial.shared(_suspend)[1:]:
         expected = f"`{other.name}` carries on."
         if other.connections() < len(other.links):
