@@ -55,6 +55,15 @@ ANSWERS = {
                     except (redis.ConnectionError, ValueError):
                         continue
         """),
+        Right("""
+            def work_through(client, queue, worker, handle):
+                while client.exists(worker, queue):
+                    for _ in range(3 - client.llen(worker)):
+                        client.lmove(queue, worker, "RIGHT", "RIGHT")
+                    for job in client.lrange(worker, 0, -1):
+                        handle(job)
+                    client.delete(worker)
+        """),
         Wrong(
             "handles each job, oldest first", says="from the right", change={'"RIGHT"': '"LEFT"'}
         ),
@@ -67,6 +76,9 @@ ANSWERS = {
         ),
         Wrong("leaves no key", change={_REMOVE: 'client.lmove(mine, "done")'}),
         Wrong("shares the queue", says="named after this worker", change={"{worker}": "busy"}),
+        Wrong(
+            "loses no job that comes late", change={"    return": "    return client.delete(queue)"}
+        ),
         Wrong(
             "loses no job in a crash",
             says="crash in the handler",
@@ -173,9 +185,24 @@ ANSWERS = {
             },
         ),
         Wrong(
+            "leaves a failed entry pending",
+            mistake="dropped at the end",
+            change={
+                "stop.wait(0.5)": "stop.wait(0.5)\n    client.xgroup_delconsumer(stream, group, consumer)"
+            },
+        ),
+        Wrong(
             "takes over abandoned entries",
             says="by itself",
             change={"min_idle_ms, cursor": "60_000, cursor"},
+        ),
+        Wrong(
+            "takes over while it is busy",
+            source=_CONSUME,
+            change={
+                "(await client.xautoclaim(stream, group, me, idle))[1]": "[]",
+                "in entries:": "in entries or (await client.xautoclaim(stream, group, me, idle))[1]:",
+            },
         ),
         Wrong(
             "takes over only after min_idle_ms",

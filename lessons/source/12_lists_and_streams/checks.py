@@ -135,6 +135,16 @@ def _(trial: Trial) -> None:
         queue.expect_no_key()
 
 
+@work_through.requirement("loses no job that comes late")
+def _(trial: Trial) -> None:
+    for command in range(1, _MOST_COMMANDS):
+        trial.given(f"A job is pushed just after your command {command}. Later you run again.")
+        if not (queue := Queue(trial, ["early"])).work_and_push(command, "late"):
+            break
+        queue.work()
+        queue.expect_all("The queue may change between any two of your commands.")
+
+
 @work_through.requirement("loses no job in a crash")
 def _(trial: Trial) -> None:
     advice = "Keep a job on a list until it is handled, and look at your own list when you start."
@@ -142,12 +152,12 @@ def _(trial: Trial) -> None:
     for job in (*_JOBS, ""):
         (queue := Queue(trial, _JOBS if job else ("mug", "", "cup"))).work_and_die(job=job)
         queue.work()
-        queue.expect_all(advice, repeats=1)
+        queue.expect_all(advice, may_repeat=True)
     for command in range(1, _MOST_COMMANDS):
         if not (queue := Queue(trial, _JOBS)).work_and_die(command):
             break
         queue.work()
-        queue.expect_all(advice, repeats=1)
+        queue.expect_all(advice, may_repeat=True)
         queue.expect_no_key()
 
     trial.given("You are killed on the first job, and again while you recover from that.")
@@ -155,13 +165,13 @@ def _(trial: Trial) -> None:
         (queue := Queue(trial, _JOBS)).work_and_die(job="mug")
         queue.work_and_die(command)
         queue.work()
-        queue.expect_all("While you recover a job, too, it must stay on a list.", repeats=1)
+        queue.expect_all("While you recover a job, too, it must stay on a list.", may_repeat=True)
 
     trial.given("`w1` is killed. `w2` empties the queue, and then `w1` is started again.")
     (queue := Queue(trial, _JOBS)).work_and_die(job="mug")
     queue.work("w2")
     queue.work()
-    queue.expect_all("Leave other workers' lists alone.", repeats=1)
+    queue.expect_all("Leave other workers' lists alone.", may_repeat=True)
 
 
 @work_through.requirement("loses no job that fails")
@@ -176,7 +186,7 @@ def _(trial: Trial) -> None:
     trial.given("`handle` raises once, which may end your call. Then you are started again.")
     trial.call(trial.client(), queue.name, "w1", handle, may_raise=ValueError)
     queue.work()
-    queue.expect_all("Remove a job only once `handle` has returned.", repeats=1)
+    queue.expect_all("Remove a job only once `handle` has returned.", may_repeat=True)
 
 
 @work_through.requirement("keeps the order after a crash")
@@ -309,8 +319,8 @@ def _(trial: Trial) -> None:
     group = Group(trial, "labels", "printers")
     group.add("jam", "mug", "offline", "tea")
     group.failures = {
-        "jam": [PaperJam()] * 1000,
-        "offline": [redis.ConnectionError("the printer is offline")] * 1000,
+        "jam": [PaperJam()] * 100_000,
+        "offline": [redis.ConnectionError("the printer is offline")] * 100_000,
     }
     trial.given(
         "`di` is the consumer, and `handle` raises for `jam` and `offline`.",
@@ -320,6 +330,18 @@ def _(trial: Trial) -> None:
     group.expect(["mug", "tea"], "held up", "One failure must not cost the entries after it.")
     group.settle()
     group.expect_pending({"jam": "di", "offline": "di"})
+    group.end()
+    if len(left := group.pending()) < 2:
+        expected = "`jam` and `offline` are still pending when you have returned."
+        trial.wrong("dropped at the end", expected, f"Pending: {brief(left)}.")
+
+    trial.given(
+        "`di` starts again, with both still pending and still failing. A new entry waits.",
+        raises={(PaperJam, redis.ConnectionError): _CARRY_ON},
+    )
+    group.add("cup")
+    group.start("di")
+    group.expect(["cup"], "held up", "An entry that keeps failing must not keep you from new ones.")
     group.end()
 
 
@@ -338,6 +360,19 @@ def _(trial: Trial) -> None:
     group.settle()
     group.abandon("cup")
     group.expect(["cup"], "claimed only once", "Keep claiming, not only at the start.")
+    group.end()
+
+
+@consume.requirement("takes over while it is busy")
+def _(trial: Trial) -> None:
+    (group := Group(trial, "sale")).create()
+    trial.timeline()  # an endless one would show nothing
+    group.abandon("mug")
+    group.on_handle = lambda _: group.add(str(len(group.handled) + 1))
+    group.add("0")
+    trial.given("A colleague has died with `mug` pending, and there is always a new entry.")
+    group.start("eve", 100)
+    group.expect(["mug"], "claimed only when idle", "Claim even when there is something new.")
     group.end()
 
 
@@ -383,7 +418,8 @@ def _(trial: Trial) -> str:
     advice = (
         "Whoever had it first, an entry stays pending until `handle` returns, and is claimed again."
     )
-    group.expect(["abandoned", "new"], "not retried", advice)
+    group.expect(["abandoned"], "not retried", advice)
+    group.expect(["new"], "not retried", advice)
     group.expect_pending({})
     group.end()
     return (

@@ -86,20 +86,25 @@ class Queue:
         self.trial.finish(call)
         return reached
 
+    def work_and_push(self, command: int, job: str) -> bool:
+        """Push the job just after that command of `w1`. Return whether it got that far."""
+        (relay := self.trial.relay()).after(None, at_command(command, lambda: self.push(job)))
+        self.trial.call(self.trial.client(relay), self.name, "w1", self.handle)
+        return job in self.timeline.sent
+
     def wrong(self, mistake: str, expected: str, advice: str = "") -> NoReturn:
         happened = f"Of {brief(self.timeline.sent)}, you handled {brief(self.handled)}."
         self.trial.wrong(mistake, expected, happened, advice)
 
-    def expect_all(self, advice: str = "", repeats: int = 0) -> None:
+    def expect_all(self, advice: str = "", may_repeat: bool = False) -> None:
         missing = list(self.timeline.sent)
         for job in self.handled:
             if job in missing:
                 missing.remove(job)
         if missing:
             self.wrong("job lost", f"{brief(missing)} handled too.", advice)
-        if len(self.handled) > len(self.timeline.sent) + repeats:
-            but = ", but for the one in hand at a crash" if repeats else ""
-            self.wrong("job repeated", f"Each job once{but}.", advice)
+        if len(self.handled) > len(self.timeline.sent) and not may_repeat:
+            self.wrong("job repeated", "Each job once.", advice)
 
     def expect_no_key(self) -> None:
         if keys := self.trial.admin.keys():
@@ -119,7 +124,6 @@ class Group:
         self.on_handle: Callable[[str], object] = lambda _: None
         self.not_pending: list[str] = []  # at the time that they were handled
         self.sent: list[Command] = []
-        self.stop = threading.Event()
 
     def add(self, *items: str) -> None:
         for item in items:
@@ -150,8 +154,10 @@ class Group:
         return {item: owners[id_] for item, id_ in list(self.ids.items()) if id_ in owners}
 
     def start(self, consumer: str, min_idle_ms: int = 60_000) -> None:
-        relay = self.trial.relay()
+        relay, self.stop = self.trial.relay(), threading.Event()
         relay.before(None, self.sent.append)
+        # Where an entry will need claiming, allow for an answer that looks every few seconds.
+        self._limit = 2 * LIMIT if min_idle_ms < 1000 else LIMIT
         arguments = (self.stream, self.name, consumer, self._handle, self.stop, min_idle_ms)
         self.call = self.trial.start(self.trial.client(relay), *arguments)
 
@@ -164,7 +170,7 @@ class Group:
         return [int(words[words.index(b"BLOCK") + 1]) for words in reads if b"BLOCK" in words]
 
     def until(self, condition: Callable[[], object]) -> bool:
-        return self.trial.until(self.call, lambda: self._hurry(condition))
+        return self.trial.until(self.call, lambda: self._hurry(condition), self._limit)
 
     def settle(self) -> None:
         """Let it go round its loop with nothing new to read."""
