@@ -137,6 +137,14 @@ class Browser:
     def close(self) -> None:
         self._loop.run(self._websocket.close())
 
+    def vanish(self) -> None:
+        """Go without a goodbye, which makes the worker's `async for` raise."""
+
+        async def abort() -> None:
+            self._websocket.transport.abort()
+
+        self._loop.run(abort())
+
     async def _connect(self, worker: Worker) -> None:
         from websockets.asyncio.client import connect
 

@@ -23,6 +23,11 @@ ANSWERS = {
                     await pubsub.aclose()
         """),
         Right(change=_PATTERN),
+        Wrong(
+            "publishes what the user types",
+            says="await asyncio.sleep",
+            change={"await client.publish": "import time; time.sleep(0.01); await client.publish"},
+        ),
         Wrong("publishes what the user types", says="{room}", change={'publish(f"': 'publish("'}),
         Wrong("publishes what the user types", change={", text)": ", text.strip())"}),
         Wrong(
@@ -38,6 +43,10 @@ ANSWERS = {
         Wrong(
             "sends each once, and nothing else",
             change={'== "message"': '== "message" and message["data"]'},
+        ),
+        Wrong(
+            "sends each once, and nothing else",
+            change={'message["type"] == "message"': 'message["data"] not in (1, b"1")'},
         ),
         Wrong("leaves no subscription", change=_PATTERN | _UNCLOSED),
         Wrong(
@@ -109,6 +118,10 @@ ANSWERS = {
         ),
         Wrong(
             "starts afresh on a new PubSub",
+            change={"pubsub is not self.pubsub": "not pubsub.connection"},
+        ),
+        Wrong(
+            "starts afresh on a new PubSub",
             says="no subscriptions",
             change={"pubsub is not self.pubsub": "False"},
         ),
@@ -147,6 +160,13 @@ ANSWERS = {
         ),
         Wrong("drops the oldest at the limit", change={"Queue(limit)": "Queue(20)"}),
         Wrong("drops the oldest at the limit", change={"self.queue.get_nowait()": "return"}),
+        Wrong(
+            "can be cancelled during a send",
+            says="even from `send`",
+            change={
+                "await self.websocket.send(await self.queue.get())": "text = await self.queue.get()\n            try: await self.websocket.send(text)\n            except: pass"
+            },
+        ),
         Wrong(
             "never waits for a stalled user",
             change={
@@ -201,6 +221,13 @@ ANSWERS = {
         ),
         Wrong("reads with a short timeout", mistake="busy loop", change={", timeout=0.05": ""}),
         Wrong(
+            "subscribes to new rooms while it is busy",
+            change={
+                "await self.rooms.sync(pubsub)\n            message =": "message =",
+                "if message:": "if not message:\n                await self.rooms.sync(pubsub)\n            else:",
+            },
+        ),
+        Wrong(
             "forgets users who leave", says="Cancel its task", change={"sender.cancel()": "pass"}
         ),
         Wrong(
@@ -228,7 +255,7 @@ ANSWERS = {
         Wrong(
             "keeps trying, several times a second",
             mistake="slow retries",
-            change={"sleep(0.2)": "sleep(1)"},
+            change={"sleep(0.2)": "sleep(0.8)"},
         ),
         Wrong(
             "tells a user that it could not publish",

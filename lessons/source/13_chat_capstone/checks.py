@@ -8,8 +8,9 @@ from collections.abc import Callable
 import redis
 
 from lab.grading import LIMIT, Exercise, Trial, brief
+from lab.instruments.chat import Browser
 
-from .fixtures import Phone, Site, Table, User
+from .fixtures import Phone, Site, Table
 
 # Names that begin alike, and one that careless trimming of `room:` would spoil.
 _ROOMS = ((0, "tea"), (0, "tea"), (1, "tea"), (0, "teapots"), (1, "room:Olá"))
@@ -170,6 +171,8 @@ def _(trial: Trial) -> str:
     for steps in ("", "-mugs +cups"):
         trial.given(f"`sync` is given a new `PubSub`. Changes meanwhile: {steps or 'none'}.")
         table.reconnect()
+        if steps:  # as `ChatWorker` will
+            trial.prepare(table.pubsub.connect)
         table.change(*steps.split())
         table.sync("forgot after a reconnect", "A new `PubSub` has no subscriptions.")
         if sent := table.sync("forgot after a reconnect"):
@@ -226,6 +229,19 @@ def _(trial: Trial) -> None:
         phone.expect(texts[-limit:], "wrong texts kept", "Keep the newest `limit` texts.")
 
 
+@outbox.requirement("can be cancelled during a send")
+def _(trial: Trial) -> None:
+    trial.given(
+        "The websocket stalls on the first of 3 texts, and the task of `run` is cancelled.",
+        hangs="Let `asyncio.CancelledError` through, even from `send`, and send nothing more.",
+    )
+    (phone := Phone(trial, 4)).stall()
+    phone.put(*_texts(trial, 3))
+    phone.run()
+    trial.until(phone.call, lambda: phone.stalled)
+    phone.cancel()
+
+
 @outbox.requirement("never waits for a stalled user")
 def _(trial: Trial) -> str:
     trial.given("`limit` is 4. The websocket stalls on the first of 3 texts, and 9 more are put.")
@@ -265,6 +281,20 @@ def _(trial: Trial) -> None:
     if gaps and min(gaps) > 0.9:
         advice = "Until the next `sync`, a user in a new room hears nothing."
         trial.wrong("long read", expected, f"You read every {min(gaps):.1f} s.", advice)
+
+
+@chat_worker.requirement("subscribes to new rooms while it is busy")
+def _(trial: Trial) -> None:
+    site = trial.shared(Site)
+    trial.given("`teapots` is never quiet, and a user on the same worker opens `jugs`.")
+    site.busy_room = "teapots"
+    site.until(lambda: site.users[3].messages.count("chatter") > 2)
+    user = site.join(0, "jugs")
+    if not site.until(lambda: trial.admin.pubsub_channels("room:jugs")):
+        advice = "Call `sync` before each read, whether or not the last one brought a message."
+        trial.wrong("starved", "You subscribe to `room:jugs`.", "You did not.", advice)
+    site.busy_room = ""
+    site.leave(user)
 
 
 @chat_worker.requirement("forgets users who leave")
@@ -322,10 +352,10 @@ def _stall_one(trial: Trial) -> list[int]:
     timeline.fault("one browser stalls")
     slow.stall()
 
-    def numbers(user: User) -> list[int]:
+    def numbers(user: Browser) -> list[int]:
         return [int(text[1:]) for text in user.messages if text.endswith(_PADDING)]
 
-    def caught_up(name: str, user: User) -> bool:
+    def caught_up(name: str, user: Browser) -> bool:
         timeline.rows[name] = [*numbers(user)]
         return timeline.sent[-1] in timeline.rows[name]
 
@@ -373,7 +403,7 @@ def _(trial: Trial) -> None:
         if attempts > 60 or any(sum(pauses[at : at + 3]) < 0.019 for at in range(attempts - 3)):
             happened = f"You tried {attempts} times, with next to no pause."
             trial.wrong("no pause", expected, happened, "`await asyncio.sleep` between attempts.")
-        if len(rests) > 1 and min(rests[-2:]) > 0.95:
+        if len(rests) > 1 and min(rests[-2:]) > 0.7:
             trial.wrong("slow retries", expected, f"You paused for {rests[-1]:.1f} s.")
         if not site.until(lambda: len(pauses) > attempts):  # noqa: B023
             trial.wrong("gave up", expected, f"After {attempts}, there was none for {LIMIT:g} s.")
@@ -407,15 +437,22 @@ def _(trial: Trial) -> None:
 @chat_worker.requirement("announces each new connection, once subscribed")
 def _(trial: Trial) -> str:
     site = trial.shared(Site)
-    for story, fault in (
-        ("The broker comes back.", trial.server.restart),
-        (
-            "Later, the broker drops both workers.",
-            lambda: trial.admin.client_kill_filter(_type="pubsub"),
-        ),
-    ):
-        trial.given(story, raises={redis.ConnectionError: _BROKER_DOWN})
-        _expect_notices(trial, site, fault)
+    trial.given("The broker comes back.", raises={redis.ConnectionError: _BROKER_DOWN})
+    _expect_notices(trial, site, trial.server.restart)
+
+    trial.given(
+        "Later, one user stalls with a full socket, and the broker drops both workers.",
+        raises={redis.ConnectionError: _BROKER_DOWN},
+    )
+    slow = site.join(0, "tunnel")
+    site.reach()
+    slow.stall()
+    site.users.remove(slow)
+    for _ in range(60):
+        trial.admin.publish("room:tunnel", _PADDING)
+    site.reach()
+    _expect_notices(trial, site, lambda: trial.admin.client_kill_filter(_type="pubsub"))
+    slow.vanish()
     site.empty()
     return "200 users on two workers chatted on through a stalled browser and a broker restart."
 

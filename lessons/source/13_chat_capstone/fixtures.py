@@ -7,6 +7,7 @@ import itertools
 import threading
 import time
 import weakref
+from collections import Counter
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Any
@@ -21,16 +22,19 @@ from lab.waiting import eventually
 def _require_async(trial: Trial) -> None:
     if not trial.is_async:
         trial.wrong("not async", "`async def`, as in the stub.", "There is none.")
+    trial.shared(_forbid_blocking_sleep)
 
 
-class User(Browser):
-    def vanish(self) -> None:
-        """Go without a goodbye, which makes the worker's `async for` raise."""
+def _forbid_blocking_sleep(trial: Trial) -> None:
+    def sleep(original: Callable[[float], None], seconds: float) -> None:
+        with contextlib.suppress(RuntimeError):  # in a thread with no event loop, it does no harm
+            if seconds and asyncio.get_running_loop():
+                happened = f"`time.sleep({seconds})` stopped every task of the worker."
+                advice = "Use `await asyncio.sleep`."
+                trial.protest("blocked the loop", "Others run while you wait.", happened, advice)
+        original(seconds)
 
-        async def abort() -> None:
-            self._websocket.transport.abort()
-
-        self._loop.run(abort())
+    trial.runner.surroundings.patch(time, "sleep", sleep)
 
 
 class Site:
@@ -39,11 +43,13 @@ class Site:
     def __init__(self, trial: Trial, **options: Any) -> None:
         _require_async(trial)
         self.trial, self._loop, self._rounds = trial, trial.own(Loop()), itertools.count()
-        self.users: list[User] = []
+        self.users: list[Browser] = []
         self.sockets: list[weakref.ref[Any]] = []  # the workers' ends
         self.pauses: list[list[float]] = [[], []]  # before each worker's attempts to connect
         self.reads: list[list[float]] = [[], []]  # when each worker called `get_message`
         self.held_back: set[int] = set()  # the workers that wait for `may_subscribe`
+        self.busy_room = ""  # where a message comes whenever the first worker waits for one
+        self._ones = Counter[Browser]()  # how often "1" was typed in each user's hearing
         self.may_subscribe = threading.Event()
         self.may_subscribe.set()
         code = self._host() if inspect.isclass(trial.answer) else trial.answer
@@ -51,11 +57,11 @@ class Site:
         for worker in self._workers:
             trial.invoke(worker.start)
 
-    def join(self, worker: int, room: str) -> User:
-        self.users.append(user := User(self._loop, self._workers[worker], room))
+    def join(self, worker: int, room: str) -> Browser:
+        self.users.append(user := Browser(self._loop, self._workers[worker], room))
         return user
 
-    def leave(self, user: User, abruptly: bool = False) -> None:
+    def leave(self, user: Browser, abruptly: bool = False) -> None:
         self.users.remove(user)
         user.vanish() if abruptly else user.close()
 
@@ -75,7 +81,7 @@ class Site:
         """Publish in the rooms until every user has heard, which shows that it listens."""
         hello, deadline = f"hello {next(self._rounds)}", time.monotonic() + 2 * LIMIT
 
-        def waiting() -> list[User]:
+        def waiting() -> list[Browser]:
             return [user for user in self.users if hello not in user.messages]
 
         while deaf := waiting():
@@ -104,10 +110,17 @@ class Site:
             happened = f"{gone} of {len(self.users)} were disconnected."
             self.trial.wrong("disconnected", "Users stay until they leave.", happened)
 
-    def say(self, speaker: User) -> list[str]:
+    def say(self, speaker: Browser, *more: str) -> list[str]:
         """Have it type some texts, which must be published on its room's channel alone."""
         number = next(self._rounds)
-        texts = [f" <b>Olá {number}</b>\n", "", f"tea {number}", f"tea {number}", f"bye {number}"]
+        texts = [
+            f" <b>Olá {number}</b>\n",
+            "",
+            *more,
+            f"tea {number}",
+            f"tea {number}",
+            f"bye {number}",
+        ]
         wanted = [(f"room:{speaker.room}".encode(), text.encode()) for text in texts]
         with contextlib.closing(self.trial.watch(patterns="*")) as pane:
             for text in texts:
@@ -118,12 +131,13 @@ class Site:
                 self.trial.wrong("not published", expected, f"These came: {brief(came)}.")
         return texts
 
-    def talk(self, speaker: User) -> None:
+    def talk(self, speaker: Browser) -> None:
         """Those in the speaker's room must get its texts once each, and the others nothing."""
         self.reach()
         before = [len(user.messages) for user in self.users]
-        texts = self.say(speaker)
+        texts = self.say(speaker, "1")  # which looks like a confirmation
         listeners = [user for user in self.users if user.room == speaker.room]
+        self._ones.update(listeners)
         self.until(lambda: all(texts[-1] in user.messages for user in listeners))
         self.reach()  # any stray copy comes before this does
         for user, start in zip(self.users, before, strict=True):
@@ -132,7 +146,8 @@ class Site:
                 who = "The speaker" if user is speaker else f"A user in `{user.room}`"
                 advice = "Deliver only what comes back on the user's own channel, and all of it."
                 self.trial.wrong("wrong delivery", f"{expected}.", f"{who} got {heard}.", advice)
-            if counts := [text for text in user.messages if text.isdigit()]:
+            counts = [text for text in user.messages if text.isdigit()]
+            if len(counts) > self._ones[user]:
                 advice = "A confirmation's `data` is a count. Look at each message's `type`."
                 self.trial.wrong(
                     "sent a confirmation", "Only messages.", f"It got {counts}.", advice
@@ -172,9 +187,13 @@ class Site:
                     await asyncio.sleep(0.01)
                 return await type(made).execute_command(made, *command, **more)
 
-            async def get_message(*args: Any, **more: Any) -> Any:
+            async def get_message(ignore_subscribe_messages: bool = False, timeout: Any = 0) -> Any:
                 self.reads[worker].append(time.monotonic())
-                return await type(made).get_message(made, *args, **more)
+                if (room := self.busy_room) and worker == 0 and timeout != 0:
+                    await asyncio.sleep(0.01)
+                    await client.publish(f"room:{room}", "chatter")
+                    timeout = LIMIT
+                return await type(made).get_message(made, ignore_subscribe_messages, timeout)
 
             made = type(client).pubsub(client, **options)
             made.execute_command, made.get_message = send, get_message
