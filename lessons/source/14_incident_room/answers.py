@@ -55,6 +55,12 @@ ANSWERS = {
         Wrong("notices a nearly full server", change={"> 0.8": ">= 0.8"}),
         Wrong("notices too many patterns", change={"> 1000": ">= 1000"}),
         Wrong(
+            "reports several faults at once",
+            change={
+                "    return {": '    if findings["nobody listens"]: return {"nobody listens"}\n    return {'
+            },
+        ),
+        Wrong(
             "only reads",
             says="real subscribers",
             change={"pubsub_numsub(channel)[0][1]": 'publish(channel, "")'},

@@ -226,6 +226,21 @@ def _(trial: Trial) -> None:
     patient.expect("There are 1,001 patterns.", "too many patterns", advice=advice)
 
 
+@diagnose.requirement("reports several faults at once")
+def _(trial: Trial) -> None:
+    patient, advice = trial.shared(_Patient), "No finding may hide another."
+    trial.admin.config_set(_LIMIT, "pubsub 0 0 0")
+    stall = functools.partial(patient.fill, patient.connect("SUBSCRIBE", "photos"), 1_500_000)
+    trial.admin.config_set("maxclients", len(trial.admin.client_list()) + 3)
+    patient.lasting |= {"no buffer limit", "slow subscriber", "nearly full"}
+    patient.expect("Six things are wrong.", "too many patterns", advice=advice, arrange=stall)
+    for client in trial.admin.client_list():
+        if int(client["psub"]):
+            trial.admin.client_kill_filter(_id=client["id"])
+    situation = "The patterns have gone, and the other faults remain."
+    patient.expect(situation, "nobody listens", advice=advice, channel="tea", arrange=stall)
+
+
 @diagnose.requirement("only reads")
 def _(trial: Trial) -> str:
     trial.given("Every command of yours was recorded.")
