@@ -42,6 +42,15 @@ ANSWERS = {
                 "        return None\n    row =",
             },
         ),
+        Wrong(
+            "records the claim, on that job alone",
+            says="database's",
+            change={
+                "def claim": "from datetime import datetime\ndef claim",
+                "now()": "%s",
+                "[worker,": "[worker, datetime.now(),",
+            },
+        ),
     ],
     "submit": [
         Right("""
@@ -83,6 +92,18 @@ ANSWERS = {
             says="submit the jobs again",
             change={"redis.RedisError": "redis.ConnectionError"},
         ),
+        Wrong(
+            "publishes each id on `jobs`",
+            says="latest id",
+            change={
+                "for job_id in ids:": 'for (job_id,) in db.execute("SELECT id FROM jobs ORDER BY id DESC LIMIT %s", [len(ids)]):'
+            },
+        ),
+        Wrong(
+            "returns as usual if the broker is down",
+            says="with an error",
+            change={"redis.RedisError": "redis.ConnectionError, redis.TimeoutError"},
+        ),
     ],
     "take_over": [
         Right("""
@@ -122,6 +143,10 @@ ANSWERS = {
                 '    write = "UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s"\n'
                 "    return job and db.execute(write, [worker, job[0]]) and job",
             },
+        ),
+        Wrong(
+            "leaves a job whose lease still runs",
+            change={"[worker, lease]": "[worker, int(lease)]"},
         ),
     ],
 }

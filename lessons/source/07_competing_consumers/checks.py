@@ -1,6 +1,7 @@
 """Lesson 07: claiming jobs in PostgreSQL."""
 
 import json
+import time
 import uuid
 from concurrent.futures import Future
 from typing import Any
@@ -142,9 +143,13 @@ def _(trial: Trial) -> None:
 @submit.requirement("publishes each id on `jobs`")
 def _(trial: Trial) -> None:
     jobs = Jobs.emptied(trial)
+    jobs.add(2**127)  # as if another checkout had added one just after the answer's
     for count in 3, 0, 12:
         pane, older = trial.watch("jobs"), jobs.rows()
-        trial.given(f"{count} jobs are submitted, and the table has {len(older)} already.")
+        trial.given(
+            f"{count} jobs are submitted. The table has {len(older)} more, of which another "
+            "checkout's has the latest id."
+        )
         jobs.call(trial.client(), _bodies(trial, count))
         ids = sorted(map(str, jobs.rows().keys() - older.keys()))
         if (heard := _announced(pane)) != ids:
@@ -213,6 +218,11 @@ def _(trial: Trial) -> str:
         trial.given(f"The broker {fault}.", raises={redis.RedisError: advice})
         jobs.call(trial.client(relay, socket_timeout=0.1), list(bodies))
         _expect_stored(jobs, bodies)
+    jobs, bodies = Jobs.emptied(trial), _bodies(trial, 2)
+    trial.admin.execute_command("ACL", "SETUSER", trial.admin.acl_whoami(), "-publish")
+    trial.given("The broker answers `PUBLISH` with an error.", raises={redis.RedisError: advice})
+    jobs.call(trial.client(), list(bodies))
+    _expect_stored(jobs, bodies)
     return "Every id could be claimed, a bad batch left no trace, and a dead broker cost no job."
 
 
@@ -256,12 +266,19 @@ def _(trial: Trial) -> None:
 
 @take_over.requirement("leaves a job whose lease still runs")
 def _(trial: Trial) -> None:
-    for owner, age, lease in ("ana", 0, 20), ("bo", 50, 60), ("ana", 89_990, 90_000):
-        jobs = Jobs.emptied(trial)
+    for owner, age, lease in (
+        ("ana", 0, 20),
+        ("bo", 50, 60),
+        ("ana", 89_990, 90_000),
+        ("ana", 0, 0.9),
+    ):
+        jobs, ends = Jobs.emptied(trial), time.monotonic() + lease - age
         jobs.add(1, owner, age)
         trial.given(f"bo sweeps, and `lease` is {lease}. {owner} claimed the only job {age} s ago.")
-        _expect_job(trial, jobs.call("bo", lease), None, "stole a job")
-        jobs.expect_no_change()
+        result = jobs.call("bo", lease)
+        if time.monotonic() < ends:  # on a busy machine, the shortest lease may really run out
+            _expect_job(trial, result, None, "stole a job")
+            jobs.expect_no_change()
 
 
 @take_over.requirement("leaves a job that is done")

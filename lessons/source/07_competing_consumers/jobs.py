@@ -40,7 +40,10 @@ class Jobs:
         self.rival = trial.own(database.connect())
         self.admin.execute(_TABLE)
         kind: Any = psycopg.AsyncConnection if trial.is_async else psycopg.Connection
-        self.db = trial.prepare(lambda: kind.connect(database.url, autocommit=True))
+        elsewhere = "-c TimeZone=UTC-5:17"  # so that the worker's local time is not the database's
+        self.db = trial.prepare(
+            lambda: kind.connect(database.url, autocommit=True, options=elsewhere)
+        )
         trial.defer(self.db.pgconn.finish)
 
     @staticmethod
@@ -106,7 +109,9 @@ class Jobs:
         if not (row.claimed_at and self._began <= row.claimed_at <= self._now()):
             happened = f"It is {row.claimed_at or 'NULL'}."
             advice = "Sweepers go by `claimed_at` to tell whether a job's owner is alive."
-            self.trial.wrong("time not set", "`claimed_at` is `now()`.", happened, advice)
+            self.trial.wrong(
+                "time not set", "`claimed_at` is the database's `now()`.", happened, advice
+            )
         self._before[job.id] = job._replace(owner=worker, claimed_at=row.claimed_at)
         self.expect_no_change()
 

@@ -16,6 +16,11 @@ ANSWERS = {
             "keeps the flags that were set", says="another team", change={'flags + "Ex"': '"Ex"'}
         ),
         Wrong("adds the fewest flags", says="extra flag", change={'"Ex"': '"EA"'}),
+        Wrong(
+            "keeps the flags that were set",
+            change={'flags + "Ex"': 'flags.replace("n", "") + "Ex"'},
+        ),
+        Wrong("adds the fewest flags", change={'"Ex"': '("KE" if "A" in flags else "Ex")'}),
     ],
     "watch_sessions": [
         Right("""
@@ -60,6 +65,19 @@ ANSWERS = {
                 "ignore_subscribe_messages=True": "",
                 "timeout=0.1)": "timeout=1)\n            if not message:\n                break",
                 "if message else": 'if message["type"] == "message" else',
+            },
+        ),
+        Wrong(
+            "survives a key that is not UTF-8",
+            mistake="misled by a key",
+            change={'message["data"] if': 'message["data"].decode(errors="ignore").encode() if'},
+        ),
+        Wrong(
+            "runs until `stop` is set",
+            says="after a message too",
+            change={
+                "while not stop.is_set():": "key = None\n        while key or not stop.is_set():",
+                "timeout=0.1": "timeout=1",
             },
         ),
     ],

@@ -11,7 +11,7 @@ from lab.servers import Clustered
 from lab.waiting import eventually
 
 _SETTING = "notify-keyspace-events"
-_OTHER_TEAMS = ("", "Kg", "E$", "Kx", "Ex", "KA", "AKE", "Elhsz", "Ktem", "g")
+_OTHER_TEAMS = ("", "Kg", "E$", "Kx", "Ex", "KA", "AKE", "Elhsz", "Ktem", "g", "Kn", "Am")
 
 
 def _expire(client: Any, key: str | bytes) -> None:
@@ -49,7 +49,7 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     for before in _OTHER_TEAMS:
         old, new, happened = _flags(trial, before)
-        if old - new:
+        if old - new - set("n" if "A" in new else ""):  # `CONFIG GET` leaves out `n` beside `A`
             advice = "`CONFIG SET` replaces them all, and another team relies on those."
             trial.wrong("flags lost", f"{before!r} is still among them.", happened, advice)
 
@@ -148,11 +148,13 @@ def _(trial: Trial) -> None:
 
 @watch_sessions.requirement("keeps to database `db`")
 def _(trial: Trial) -> None:
-    other = trial.shared(_in_database_1)
-    trial.given("`db` is 1, and sessions expire in databases 0, 1 and 12.")
+    watchers = {1: trial.shared(_in_database_1), 0: _Watcher(trial, db=0)}
     for db in 0, 1, 12:
         _expire(trial.own(trial.server.client(db=db)), f"session:in-{db}")
-    other.expect(["in-1"], "wrong database")
+    for db, watcher in watchers.items():
+        trial.given(f"`db` is {db}, and sessions expire in databases 0, 1 and 12.")
+        watcher.expect([f"in-{db}"], "wrong database")
+    watchers[0].stop.set()
 
 
 @watch_sessions.requirement("skips a session that exists")
@@ -176,6 +178,14 @@ def _(trial: Trial) -> None:
         trial.given(f"The key {key!r} expires.", raises={UnicodeError: advice})
         _expire(watcher.shop, key)
         watcher.reports()
+    key = b"session\xff:ana"
+    trial.given(f"The key {key!r} expires, with `session:bo` right behind it.")
+    with watcher.shop.pipeline() as together:  # real expiries come in any order
+        for each in key, b"session:bo":
+            together.publish("__keyevent@3__:expired", each)
+            together.publish(b"__keyspace@3__:" + each, "expired")
+        together.execute()
+    watcher.expect(["bo"], "misled by a key")
 
 
 @watch_sessions.requirement("runs until `stop` is set")
@@ -185,7 +195,17 @@ def _(trial: Trial) -> str:
     trial.given("Nothing happens for over a second, and then a session expires.")
     futures.wait([watcher.call], 1.3)
     watcher.reports()
-    trial.stop(watcher.call, watcher.stop)
+
+    def has_returned() -> bool:
+        _expire(watcher.shop, "session:busy")
+        watcher.stop.set()
+        return watcher.call.done()
+
+    trial.given("`stop` is set while sessions keep expiring.")
+    if not eventually(has_returned, 2 * LIMIT):
+        advice = "Look at `stop.is_set()` after a message too, not only after a silence."
+        trial.wrong("did not stop", "You return.", "You went on reading.", advice)
+    trial.finish(watcher.call)
     return "You reported the real expiries, and nothing that only looked like one."
 
 

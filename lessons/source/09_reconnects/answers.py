@@ -35,6 +35,10 @@ ANSWERS = {
             says="`__init__`",
             change={"def __init__(self):\n        self.highest": "highest"},
         ),
+        Wrong(
+            "counts from the highest number so far",
+            change={"max(last, number)": "number if number < last - 100 else max(last, number)"},
+        ),
     ],
     "wait_for_result": [
         Right("""
@@ -91,6 +95,18 @@ ANSWERS = {
             change={
                 "with client.pubsub() as pubsub:": "client.kept = pubsub = client.pubsub()\n    if True:"
             },
+        ),
+        Wrong(
+            "returns `None` after `timeout` seconds",
+            says="speeds up",
+            change={
+                "if pubsub.get_message(timeout=left):": "if not pubsub.get_message(timeout=min(left, 5)):\n                break\n            else:"
+            },
+        ),
+        Wrong(
+            "does not poll",
+            says="speeds up",
+            change={"(timeout=left):": "(timeout=min(left, 5)) or True:"},
         ),
     ],
     "subscribe_forever": [
@@ -163,6 +179,21 @@ ANSWERS = {
             "returns when `stop` is set",
             change={
                 "while not stop.is_set():\n        try:": "while not (stop.is_set() and backoff == 0.05):\n        try:"
+            },
+        ),
+        Wrong(
+            "keeps a link that answers",
+            says="messages keep coming",
+            change={
+                "yield message\n": 'yield message\n            if message["type"] == "message":\n                if time.monotonic() > deadline:\n                    return\n                continue\n'
+            },
+        ),
+        Wrong(
+            "returns when `stop` is set",
+            says="after a message too",
+            change={
+                "while not stop.is_set():\n        if message": "message = True\n    while message or not stop.is_set():\n        if message",
+                "min(heartbeat / 4, 0.25)": "1 if heartbeat > 2 else 0.1",
             },
         ),
     ],

@@ -13,7 +13,7 @@ from lab.grading import LIMIT, Exercise, Trial, brief
 from lab.instruments.relay import SUBSCRIBES, Command
 
 from .dashboard import Dashboard
-from .waiter import Timeout, Waiter
+from .waiter import LongWait, Timeout, Waiter
 
 # A busy machine can make a right answer late once, so lateness counts only if it comes every time.
 _TRIES = 3
@@ -45,7 +45,7 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     steps = (7, 0), (8, 0), (11, 2), (12, 0), (14, 1), (5000, 4985), (5001, 0)
     _show(trial, [("eu", *step) for step in steps], "gap miscounted")
-    _show(trial, [("uk", 1, 0), ("uk", 3, 1)], "gap miscounted")
+    _show(trial, [("uk", 1, 0), ("uk", 3, 1), ("uk", 100_004, 100_000)], "gap miscounted")
 
 
 @gap_detector.requirement("returns 0 for a repeated or late number")
@@ -59,12 +59,15 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     steps = (20, 0), (24, 3), (22, 0), (23, 0), (25, 0), (25, 0), (27, 1), (1, 0), (2, 0), (30, 2)
     _show(trial, [("jp", *step) for step in steps], "lost its place")
+    _show(trial, [("kr", 90_000, 0), ("kr", 3, 0), ("kr", 90_002, 1)], "lost its place")
 
 
 @gap_detector.requirement("counts for each publisher apart")
 def _(trial: Trial) -> None:
     mixed = [("north", 40, 0), ("south", 7, 0), ("north", 43, 2), ("west", 90, 0), ("south", 9, 1)]
     _show(trial, mixed, "publishers mixed")
+    alike = ["van", "Van", "van:1", "van:2", "van-1", "van-2"]
+    _show(trial, [(name, 10 * n, 0) for n, name in enumerate(alike, 1)], "publishers mixed")
     names = [f"shop {number}" for number in range(150)]
     many = [(name, *step) for step in ((3, 0), (6, 2)) for name in names]
     _show(trial, many, "publisher forgotten")
@@ -122,13 +125,18 @@ def _(trial: Trial) -> None:
     for timeout, run in (0.2, Timeout(trial, 0.2)), (1.3, trial.shared(Timeout)):
         if run.overrun > 0.9 and (run := Timeout(trial, timeout)).overrun > 0.9:
             trial.wrong("too late", f"`None`, after {timeout} s.", f"You took {run.took:.1f} s.")
+    trial.shared(LongWait)
 
 
 @wait_for_result.requirement("does not poll")
 def _(trial: Trial) -> None:
+    advice = "Wait in `get_message(timeout=...)`, and look again only when something arrives."
     if (run := trial.shared(Timeout)).polling and all(Timeout(trial).polling for _ in range(2)):
-        advice = "Wait in `get_message(timeout=...)`, and look again only when something arrives."
         trial.wrong("polled", "No polling.", run.polling, advice)
+    if (looks := trial.shared(LongWait).looks) > 4:
+        trial.given(LongWait.SITUATION)
+        happened = f"You looked at the result {looks} times, though nothing was said."
+        trial.wrong("polled", "No polling.", happened, advice)
 
 
 @wait_for_result.requirement("returns promptly")
@@ -386,6 +394,15 @@ def _(trial: Trial) -> None:
         )
     run.expect_nothing_else()
 
+    trial.given(f"`heartbeat` is {_HEARTBEAT}, and messages keep coming.", raises=_CATCH)
+    for _ in range(_TRIES):
+        before = run.link.attempts
+        run.keep_busy(lambda: False, 3 * _HEARTBEAT)
+        if run.link.attempts == before:
+            return
+    advice = "A message shows that the link is alive, as well as any answer to `PING` does."
+    trial.wrong("dropped a healthy link", "The same connection.", "You made another.", advice)
+
 
 @subscribe_forever.requirement("goes by `heartbeat`")
 def _(trial: Trial) -> None:
@@ -412,6 +429,13 @@ def _(trial: Trial) -> str:
     )
     away.stop.set()
     trial.finish(away.call, 2 * LIMIT)
+
+    trial.given("`stop` is set while messages keep coming.")
+    (busy := Dashboard(trial).start().expect_resync()).stop.set()
+    if not busy.keep_busy(busy.call.done, 2 * LIMIT):
+        advice = "Look at `stop.is_set()` after a message too, not only after a silence."
+        trial.wrong("did not stop", "You return.", "You went on reading.", advice)
+    trial.finish(busy.call)
     return (
         "A failing handler, CLIENT KILL, a restart, a mute server and a half-open link: messages "
         "were lost, as they must be, but you noticed every gap, and nothing stayed stale."

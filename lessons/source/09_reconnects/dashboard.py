@@ -8,6 +8,7 @@ from typing import Any
 from lab.grading import LIMIT, Trial, brief
 from lab.instruments.relay import SUBSCRIBES, Command, Relay
 from lab.resp.frames import encode
+from lab.waiting import eventually
 
 
 class _Link(Relay):
@@ -110,6 +111,15 @@ class Dashboard:
                 "`on_message(channel, payload)`, both bytes, for messages on `channels` only."
             )
             self.trial.wrong("wrong arguments", expected, f"You passed it {brief(call)}.")
+
+    def keep_busy(self, condition: Callable[[], object], limit: float) -> bool:
+        """Whether `condition` comes true while one message follows another."""
+
+        def publish_and_look() -> object:
+            self.trial.admin.publish(self.channels[0], "more")
+            return condition()
+
+        return eventually(publish_and_look, limit)
 
     def dismiss(self) -> None:
         """Set `stop`, and wake an answer that is in a long read."""

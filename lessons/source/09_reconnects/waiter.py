@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Callable
 from concurrent import futures
 from functools import partial
 from typing import Any
@@ -10,19 +11,15 @@ from lab.grading import Trial, brief
 from lab.instruments.relay import SUBSCRIBES, naming
 
 
-def _record_glances(client: Any) -> list[object]:
-    """Note each `get_message` that does not wait. The server cannot see that kind of polling."""
-    glances: list[object] = []
+def _oversee_waits(client: Any, allow: Callable[[Any], Any]) -> None:
+    """Pass each `get_message`'s timeout through `allow`. The server cannot see those."""
     kind: Any = type(client.pubsub())
 
     def get_message(self: Any, ignore_subscribe_messages: bool = False, timeout: Any = 0) -> Any:
-        if timeout == 0:
-            glances.append(timeout)
-        return kind.get_message(self, ignore_subscribe_messages, timeout)
+        return kind.get_message(self, ignore_subscribe_messages, allow(timeout))
 
     watched = type(kind.__name__, (kind,), {"get_message": get_message})
     client.pubsub = partial(watched, client.connection_pool)
-    return glances
 
 
 class Waiter:
@@ -35,6 +32,7 @@ class Waiter:
         self.is_look = naming(f"result:{self.job}")
         self.subscribed, self.finished = threading.Event(), threading.Event()
         self.commands: list[tuple[float, bool]] = []  # when each came, and whether it was a look
+        self.glances = 0  # calls of `get_message` that do not wait
         self._lock = threading.Lock()
         self.relay.after(SUBSCRIBES, lambda _: self.subscribed.set())
         self.relay.before(
@@ -43,7 +41,7 @@ class Waiter:
 
     def start(self, timeout: float = 60) -> "Waiter":
         client = self.trial.client(self.relay)
-        self.glances = _record_glances(client)
+        _oversee_waits(client, self._allow)
         self.began = time.monotonic()
         self.call = self.trial.start(client, self.job, timeout)
         return self
@@ -72,6 +70,39 @@ class Waiter:
         if (result := self.trial.finish(self.call)) not in (self.value, self.value.decode()):
             self.trial.wrong("wrong result", f"{self.value!r}.", f"You returned {brief(result)}.")
 
+    def _allow(self, timeout: Any) -> Any:
+        self.glances += timeout == 0
+        return timeout
+
+
+class LongWait(Waiter):
+    """A call for a slow job. Once the answer has looked, its shorter waits pass in a moment."""
+
+    TIMEOUT = 600
+    SITUATION = f"The job takes minutes, which the check speeds up. `timeout` is {TIMEOUT}."
+
+    def __init__(self, trial: Trial) -> None:
+        super().__init__(trial)
+        self.looks, self._skipped = 0, 0.0
+        self.relay.after(self.is_look, self._count)
+        trial.given(self.SITUATION)
+        self.start(self.TIMEOUT)
+        if not futures.wait([self.call], 0.3).done:
+            self.finish_job()
+        result = trial.finish(self.call)
+        if result is None and not self.finished.is_set() and self._skipped < 0.9 * self.TIMEOUT:
+            happened = f"You returned `None` after waits of {self._skipped:.0f} s in all."
+            trial.wrong("gave up early", "It waits for the job.", happened)
+
+    def _count(self, _: object) -> None:
+        self.looks += self.subscribed.is_set() and not self.finished.is_set()
+
+    def _allow(self, timeout: Any) -> Any:
+        if self.looks and timeout and timeout < self.TIMEOUT / 2:
+            self._skipped += timeout
+            return min(timeout, 0.01)
+        return timeout
+
 
 class Timeout:
     """A call for a job that never finishes, and what it did meanwhile."""
@@ -92,5 +123,5 @@ class Timeout:
         self.polling = ""
         if len(looks) > 4 or (looks and looks[-1] > 0.4):
             self.polling = f"You looked at the result {len(looks)} times, though nothing was said."
-        elif (count := len(waiter.glances)) > 4:
+        elif (count := waiter.glances) > 4:
             self.polling = f"You called `get_message` {count} times with no time to wait."

@@ -66,6 +66,7 @@ ANSWERS = {
             "lets `save`'s exception out",
             change={"finally:": "except OSError:\n        pass\n    finally:"},
         ),
+        Wrong("saves the price", says="No app", change={"client.publish": "assert client.publish"}),
     ],
     "ExpiringCache": [
         Right("""
@@ -112,6 +113,13 @@ ANSWERS = {
         Wrong(
             "shares nothing with another cache",
             change={"        self.entries = {}": "    entries = {}"},
+        ),
+        Wrong(
+            "keeps its promise when a load fails",
+            mistake="error hidden",
+            change={
+                "self.entries[key] = (self.load(key), now + self.ttl)": "try:\n                self.entries[key] = (self.load(key), now + self.ttl)\n            except OSError:\n                return None"
+            },
         ),
     ],
     "CoherentCache": [
@@ -179,6 +187,44 @@ ANSWERS = {
             "returns when `stop` is set",
             source=VERSIONED,
             change={"while not stop.is_set():\n            try:": "while True:\n            try:"},
+        ),
+        Wrong(
+            "lets nothing in between a test and a store",
+            says="your read",
+            source=VERSIONED,
+            change={"with self.lock:\n            if key in": "if True:\n            if key in"},
+        ),
+        Wrong(
+            "does not keep a load that a gap overtook",
+            mistake="no lock",
+            source=VERSIONED,
+            change={
+                "with self.lock:\n            self.version +=": 'with self.lock if message["type"] == "pmessage" else threading.Lock():\n            self.version +='
+            },
+        ),
+        Wrong(  # a later `get` waits for the load that is under way
+            "does not keep a load that an invalidation overtook",
+            mistake="shared an old load",
+            source=VERSIONED,
+            change={
+                "import threading": "import concurrent.futures, threading",
+                "self.values = {}": "self.values, self.loading = {}, {}",
+                "value = self.load(key)": "mine = concurrent.futures.Future()\n        if (first := self.loading.setdefault(key, mine)) is not mine:\n            return first.result()\n        try:\n            mine.set_result(value := self.load(key))\n        finally:\n            del self.loading[key]",
+            },
+        ),
+        Wrong(
+            "returns when `stop` is set",
+            says="after a message too",
+            source=VERSIONED,
+            change={"if message :=": "while message :=", "timeout=0.1": "timeout=1"},
+        ),
+        Wrong(
+            "returns what `load` gives, and keeps it",
+            says="raises once",
+            source=VERSIONED,
+            change={
+                "value = self.load(key)": "self.lock.acquire()\n        value = self.load(key)\n        self.lock.release()"
+            },
         ),
     ],
 }

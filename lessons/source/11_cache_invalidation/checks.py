@@ -51,6 +51,8 @@ class _Change:
 
 @change_price.requirement("saves the price")
 def _(trial: Trial) -> None:
+    trial.given("No app is listening on `invalidate`.")
+    trial.call(trial.client(), lambda product, cents: None, "mug", 900)
     for change in _CHANGES:
         if set(saves := _Change(trial, *change).saves) != {change}:
             trial.wrong("not saved", f"`save{change}`.", f"Its calls were {brief(saves)}.")
@@ -128,8 +130,11 @@ class _Expiring:
             f"`ttl` is {self.ttl}. The value is too old at {moment} s, and `load` raises."
         )
         call = self.trial.start(name + self.suffix, of=self.cache.get)
-        if result := self.trial.finish(call, may_raise=Exception):
-            self.trial.wrong("kept too long", "No old value.", f"You returned {brief(result)}.")
+        result = self.trial.finish(call, may_raise=Exception)
+        if not call.exception():
+            expected = "An exception, since no value would keep the promise."
+            mistake = "kept too long" if result else "error hidden"
+            self.trial.wrong(mistake, expected, f"You returned {brief(result)}.")
         self.failing = False
 
     def _load(self, key: str) -> object:
@@ -176,7 +181,7 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     names, advice = ["tea", "Tea", "mug"], "Other keys were asked for in between."
     _Expiring(trial, 10).play([(at, trial.random.choice(names)) for at in range(60)], advice)
-    _Expiring(trial, 10).play([(at, f"tin {n}") for at in (0, 1) for n in range(300)], advice)
+    _Expiring(trial, 10).play([(at, f"tin {n}") for at in (0, 1) for n in range(1100)], advice)
 
 
 @expiring_cache.requirement("counts a slow load's age from its start")
@@ -235,6 +240,14 @@ def _(trial: Trial) -> None:
             shop.expect_fresh(key, "wrong value")
         shop.expect_cached("tea", "mug", "sample", "withdrawn")
 
+    def fail() -> None:
+        raise TimeoutError("the database is away")
+
+    trial.given("`load` raises once, and then that key is asked for again.")
+    shop.after_load["jug"] = fail
+    trial.invoke(shop.cache.get, "jug", may_raise=Exception)
+    shop.expect_fresh("jug", "wrong value")
+
 
 @coherent_cache.requirement("drops each key that is named")
 def _(trial: Trial) -> None:
@@ -287,9 +300,12 @@ def _(trial: Trial) -> None:
         pauses = [shop.get_slowly(key)]
         shop.timeline.fault("an invalidation overtakes a load")
         shop.change(key)
-        shop.catch_up()
+        heard = shop.catch_up()
         pauses += [shop.get_slowly(key)] if order else []
         shop.let_go(*pauses[:: order or 1])
+        if heard and order and (result := pauses[1].reading.result()) != shop.prices[key]:
+            expected = f"The second gives {shop.prices[key]}: it began after the invalidation."
+            trial.wrong("shared an old load", expected, f"It gave {brief(result)}.")
         shop.settle()
         shop.expect_fresh(key, "stored an old load", _OVERTAKEN)
 
@@ -306,23 +322,44 @@ class _Key(str):
         return super().__hash__()
 
 
+def _get_until(shop: Shop, name: str, use: int, cached: bool = False) -> Pause:
+    """Begin a `get` that stops at this use of its key. Unless `cached`, count from the load."""
+    key = _Key(name)
+    key.pause = pause = Pause()
+    if cached:
+        key.countdown = use
+    else:
+        shop.after_load[name] = partial(setattr, key, "countdown", use)
+    pause.reading = shop.trial.start(key, of=shop.cache.get)
+    eventually(pause.is_reached, LIMIT)
+    key.countdown = 0
+    return pause
+
+
 @coherent_cache.requirement("lets nothing in between a test and a store")
 def _(trial: Trial) -> None:
     shop = trial.shared(Shop)
     trial.given("A load has returned, and the price changes just as `get` is storing the old one.")
     for use in 1, 2:
-        key = _Key(name := f"strainer {use}")
-        key.pause = pause = Pause()
-        shop.after_load[name] = partial(setattr, key, "countdown", use)
-        pause.reading = trial.start(key, of=shop.cache.get)
-        eventually(pause.is_reached, LIMIT)
-        key.countdown = 0
+        pause = _get_until(shop, name := f"strainer {use}", use)
         shop.change(name)
         futures.wait([pause.reading], 0.2)  # for a listener that no lock keeps out
         shop.let_go(pause)
         shop.settle()
         advice = "Take one lock for the test and the store together, and in the listener too."
         shop.expect_fresh(name, "no lock", advice)
+
+    trial.given(
+        "A key is cached, and is named just as `get` has found it there.",
+        raises={KeyError: "The listener dropped it between your test and your read. Lock both."},
+    )
+    shop.expect_cached("scoop")
+    pause = _get_until(shop, "scoop", 2, cached=True)
+    shop.change("scoop")
+    futures.wait([pause.reading], 0.2)
+    shop.let_go(pause)
+    shop.settle()
+    shop.expect_fresh("scoop", "no lock")
 
 
 @coherent_cache.requirement("pauses, and subscribes again, when the link breaks")
@@ -393,6 +430,20 @@ def _(trial: Trial) -> None:
             shop.settle()
             shop.expect_fresh(key, "stored an old load", _OVERTAKEN)
 
+    trial.given(
+        "A price changes unheard, and the link is back just as `get` is storing the old one."
+    )
+    shop = trial.shared(_silent)
+    pause = _get_until(shop, "urn", 1)
+    shop.disconnect(mid_load=True)
+    shop.change("urn")
+    shop.offer_link()
+    futures.wait([pause.reading], 0.2)  # for a listener that no lock keeps out
+    shop.let_go(pause)
+    shop.reconnect()
+    shop.settle()
+    shop.expect_fresh("urn", "no lock", "Take the lock to empty the cache, as well as to store.")
+
 
 @coherent_cache.requirement("returns when `stop` is set")
 def _(trial: Trial) -> str:
@@ -408,4 +459,16 @@ def _(trial: Trial) -> str:
     away.until(lambda: away.relay.attempts > before)
     away.stop.set()
     trial.finish(away.call, 2 * LIMIT)
+
+    def has_returned() -> bool:
+        busy.change("tea")
+        busy.stop.set()
+        return busy.call.done()
+
+    trial.given("`stop` is set while invalidations keep coming.")
+    busy = Shop(trial)
+    if not eventually(has_returned, 2 * LIMIT):
+        advice = "Look at `stop.is_set()` after a message too, not only after a silence."
+        trial.wrong("did not stop", "You return.", "You went on reading.", advice)
+    trial.finish(busy.call)
     return "It cached, and stayed fresh through disconnects and through races with its own loads."

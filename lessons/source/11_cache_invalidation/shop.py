@@ -99,15 +99,23 @@ class Shop:
         if not self.until(self._subscribed.is_set):
             self.trial.wrong("not subscribed", "A subscription to `invalidate`.", "There is none.")
 
-    def catch_up(self) -> None:
-        """Let the listener deal with all that has happened, unless a paused `get` holds it up.
+    def offer_link(self) -> None:
+        """End a `disconnect`, for a listener that a paused `get` may be holding up."""
+        self._open.set()
+        self._subscribed.wait(self._patience)
+
+    def catch_up(self) -> bool:
+        """Whether the listener deals with all that has happened. A paused `get` may hold it up.
 
         A marker changes, unheard if the link is down, and its new value is awaited in the cache.
         """
 
+        held_up = False
+
         def is_current() -> bool:
+            nonlocal held_up
             before, reading = self.loads["marker"], self.try_to_get("marker")
-            return not reading.done() or (
+            return (held_up := not reading.done()) or (
                 self.trial.finish(reading) == self.prices["marker"]
                 and self.loads["marker"] == before
             )
@@ -116,7 +124,7 @@ class Shop:
         self.prices["marker"] += 1
         self.trial.admin.publish("invalidate", "marker")
         self._open.set()
-        self.until(is_current)
+        return self.until(is_current) and not held_up
 
     def settle(self) -> None:
         """Return once the cache is caching, and its listener has dealt with all that was sent."""
