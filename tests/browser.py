@@ -92,7 +92,10 @@ class Notebook:
         self._wait_for(lesson)
 
     def open(self, lesson):
-        self.page.locator(".jp-DirListing-item", has_text=f"{lesson}.ipynb").dblclick()
+        """By name, since the file browser's rows move when a folder such as answers/ appears."""
+        self.menu("File", "Open from Path…")
+        self.page.locator(".jp-Dialog input").fill(f"{lesson}.ipynb")
+        self.page.keyboard.press("Enter")
         self._wait_for(lesson)
 
     def follow(self, link, lesson):
