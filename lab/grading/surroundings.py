@@ -46,8 +46,17 @@ class Surroundings(contextlib.ExitStack):
             self.callback(logger.setLevel, logger.level)
             logger.setLevel(logging.CRITICAL + 1)
 
-    def patch(self, owner: object, name: str, instead: Callable[..., Any]) -> None:
-        """In the answer's threads, call `instead` with the original and its arguments."""
+    def patch(
+        self,
+        owner: object,
+        name: str,
+        instead: Callable[..., Any],
+        until: contextlib.ExitStack | None = None,
+    ) -> None:
+        """In the answer's threads, call `instead` with the original and its arguments.
+
+        It lasts to the end of the check, or `until` that stack closes.
+        """
         if (original := getattr(owner, name, None)) is None:
             return
 
@@ -57,9 +66,9 @@ class Surroundings(contextlib.ExitStack):
             return original(*args, **options)
 
         if name in vars(owner):
-            self.callback(setattr, owner, name, original)
+            (until or self).callback(setattr, owner, name, original)
         else:
-            self.callback(delattr, owner, name)
+            (until or self).callback(delattr, owner, name)
         setattr(owner, name, choose)
 
     def about_output(self) -> str:

@@ -49,6 +49,33 @@ ANSWERS = {
             says="just after",
             change=_id('str((n := int(client.get("n") or 0), client.set("n", n + 1)))'),
         ),
+        Wrong(
+            "shares no id with another process",
+            says="holds a hash",
+            change={"uuid.uuid4()": "uuid.uuid5(uuid.NAMESPACE_OID, str(time.perf_counter()))"},
+        ),
+        Wrong(
+            "shares no id with another process",
+            says="holds a hash",
+            source="""
+            import itertools, json, time
+            from hashlib import sha256
+            numbers = itertools.count()
+            def publish_event(client, channel, source, data):
+                name = sha256(f"{source}{next(numbers)}".encode()).hexdigest()
+                event = {"id": name, "source": source, "time": time.time(), "data": data}
+                client.publish(channel, json.dumps(event))
+        """,
+        ),
+        Right(change={"uuid.uuid4()": "uuid.uuid5(uuid.NAMESPACE_OID, uuid.uuid4().hex)"}),
+        Right("""
+            import itertools, json, secrets, time
+            process, numbers = secrets.token_urlsafe(), itertools.count()
+            def publish_event(client, channel, source, data):
+                name = f"{process}.{next(numbers)}"
+                event = {"id": name, "source": source, "time": time.time(), "data": data}
+                client.publish(channel, json.dumps(event))
+        """),
     ],
     "publish_until_heard": [
         Right("""
@@ -99,7 +126,7 @@ ANSWERS = {
             def publish_with_history(client, channel, payload, keep):
                 client.register_script(SCRIPT)(["history:" + channel], [channel, payload, keep])
         """),
-        Wrong("publishes the payload", says="Nothing was published", change={"pipe.execute()": ""}),
+        Wrong("publishes the payload", says="0 messages were", change={"pipe.execute()": ""}),
         Wrong("adds it to the history", says="history:{channel}", change={'f"history': '"history'}),
         Wrong("adds it to the history", says="on the right", change={"rpush": "lpush"}),
         Wrong("keeps only the latest", says="the last `keep`", change={"-keep, -1": "0, keep - 1"}),
@@ -113,6 +140,13 @@ ANSWERS = {
             "does all of it or none",
             says="one transaction",
             change={"pipe.publish": "client.publish"},
+        ),
+        Wrong(
+            "keeps it when nobody listens", change={"pipe.execute": "pipe.expire(key, 60).execute"}
+        ),
+        Wrong(
+            "allows for another publisher",
+            change={"pipe.rpush(key, ": "pipe.delete(key).rpush(key, *client.lrange(key, 0, -1), "},
         ),
     ],
 }

@@ -3,11 +3,6 @@
 import copy
 import itertools
 import json
-import math
-import os
-import re
-import socket
-import statistics
 import time
 from collections import Counter
 from concurrent import futures
@@ -17,8 +12,10 @@ from unittest import mock
 import redis
 
 from lab.grading import LIMIT, Exercise, Trial, brief
+from lab.grading.scenes import every_channel, one_message
+from lab.grading.uniqueness import expect_unrepeatable
 from lab.instruments.recorder import Recorder
-from lab.instruments.relay import Command
+from lab.instruments.relay import Command, naming
 from lab.waiting import eventually
 
 _PAYLOADS: list[str | bytes] = ["order 1001", " Zoë\n", "", b"\xff\x00"]
@@ -29,22 +26,7 @@ def _bytes(payload: str | bytes) -> bytes:
 
 
 def _published(trial: Trial, channel: str, *args: Any) -> bytes:
-    """Call the answer, and return the payload of the one message that it must publish."""
-    pane = trial.shared(_watch_everything)
-    pane.catch_up()
-    before = pane.received
-    trial.call(trial.shared(Trial.client), channel, *args)
-    pane.catch_up()
-    heard = pane.messages[before - pane.received :] if pane.received > before else []
-    if (channels := [message.channel for message in heard]) != [channel.encode()]:
-        happened = f"Messages went to {brief(channels)}." if heard else "Nothing was published."
-        advice = "Publish once, on the channel that you were given."
-        trial.wrong("not published once", f"One message on `{channel}`.", happened, advice)
-    return heard[0].data
-
-
-def _watch_everything(trial: Trial) -> Recorder:
-    return trial.watch(patterns="*")
+    return one_message(trial, channel, channel, *args).data
 
 
 def _expect_payloads(trial: Trial, name: str, *args: Any) -> None:
@@ -57,9 +39,7 @@ def _expect_payloads(trial: Trial, name: str, *args: Any) -> None:
 
 publish_event = Exercise("publish_event")
 
-# Ids of 44 random bits are likely to repeat after five million events. Beside a clock, they have
-# only the events of the same instant to differ from.
-_BITS, _BITS_BESIDE_A_CLOCK = 44, 31
+_BITS = 44  # ids of so many random bits are likely to repeat after five million events
 _EVENTS: list[tuple[str, str, dict[str, Any]]] = [
     ("orders:paid", "checkout", {"id": 1001, "name": 'Zoë "Z"', "gift": True, "note": None}),
     ("prices:changed", "Catalog EU", {"source": "supplier", "time": 0, "data": [{"tea": 4.5}]}),
@@ -113,17 +93,11 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> str:
     now = time.time_ns()
     with mock.patch.multiple(time, time=lambda: now / 1e9, time_ns=lambda: now):
-        ids = _distinct_ids(trial, _EVENTS[:1] * 100, "Events come within one tick of the clock.")
-    trial.given("Other processes run the same code, and publish millions of events.")
+        _distinct_ids(trial, _EVENTS[:1] * 5, "Events come within one tick of the clock.")
     if trial.admin.dbsize():  # a counter there is common to every process, and needs no randomness
         _race_for_an_id(trial)
-    elif _may_collide(ids):
-        trial.wrong(
-            "id may repeat",
-            "No two ids are ever the same.",
-            f"Yours vary too little for that: {brief(ids[:3])}.",
-            "Counters, clocks and short random numbers all repeat. A whole random UUID does not.",
-        )
+    else:
+        expect_unrepeatable(trial, "id", lambda: str(_field(trial, "id", *_EVENTS[0])), _BITS)
     return "Every event arrived with its own id, its source, its time and its data intact."
 
 
@@ -151,7 +125,7 @@ def _field(trial: Trial, name: str, channel: str, source: str, data: dict[str, A
 
 def _distinct_ids(
     trial: Trial, events: list[tuple[str, str, dict[str, Any]]], situation: str
-) -> list[str]:
+) -> None:
     ids = [_field(trial, "id", *event) for event in events]
     trial.given(situation)
     for each in ids:
@@ -165,28 +139,6 @@ def _distinct_ids(
             f"{count} have the id {brief(commonest)}.",
             "The id names this event, not the order or the moment. Make a new one on every call.",
         )
-    return ids
-
-
-def _may_collide(ids: list[str]) -> bool:
-    """`ids` were made for identical events, while the clock stood still."""
-    has_clock = all(str(time.time())[:6] in each for each in ids)
-    enough = _BITS_BESIDE_A_CLOCK if has_clock else _BITS
-    return _varying_bits(ids) < enough and not all(map(_names_its_process, ids))
-
-
-def _varying_bits(ids: list[str]) -> float:
-    length = statistics.mode(map(len, ids))
-    columns = zip(*(each for each in ids if len(each) == length), strict=True)
-    return sum(math.log2(len(set(column))) for column in columns)
-
-
-def _names_its_process(text: str) -> bool:
-    """By a UUID or a like token, after which a counter will do, or by its host and process id."""
-    tokens = re.findall(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}|[0-9a-f]{16,}", text.lower())
-    return not all(map(str.isdigit, tokens)) or (
-        socket.gethostname() in text and str(os.getpid()) in text
-    )
 
 
 def _race_for_an_id(trial: Trial) -> None:
@@ -206,7 +158,7 @@ publish_until_heard = Exercise("publish_until_heard")
 @publish_until_heard.requirement("publishes the payload")
 def _(trial: Trial) -> None:
     _expect_payloads(trial, "publish_until_heard", 1, 0.01)
-    trial.shared(_watch_everything).close()
+    trial.shared(every_channel).close()
 
 
 @publish_until_heard.requirement("stops once it is heard")
@@ -320,10 +272,28 @@ def _(trial: Trial) -> None:
 
 @publish_with_history.requirement("keeps it when nobody listens")
 def _(trial: Trial) -> None:
-    trial.shared(_watch_everything).close()
+    trial.shared(every_channel).close()
     trial.given("Nobody listens to `gifts`, on which 'a' is published.")
     trial.call(trial.shared(Trial.client), "gifts", "a", 3)
     _judge_history(trial, "gifts", [b"a"])
+    if (ttl := trial.admin.ttl("history:gifts")) >= 0:
+        happened, advice = f"It expires in {ttl} s.", "Only `keep` limits the history."
+        trial.wrong("history expires", "The list stays.", happened, advice)
+
+
+@publish_with_history.requirement("allows for another publisher")
+def _(trial: Trial) -> None:
+    relay, key = trial.relay(), "history:reviews"
+    trial.admin.rpush(key, "old")
+    rival = trial.admin.pipeline().rpush(key, "theirs").ltrim(key, -2, -1)
+    relay.after(naming(key), lambda _: rival.execute(), once=True)
+    trial.given("`keep` is 2. A rival adds b'theirs' just after you first touch the list [b'old'].")
+    trial.call(trial.client(relay), "reviews", "yours", 2)
+    if sorted(history := _history(trial, "reviews")) != [b"theirs", b"yours"]:
+        advice = "Let the server add and trim. Whatever you have read may be out of date."
+        trial.wrong(
+            "race lost", "It holds the two new ones.", f"It holds {brief(history)}.", advice
+        )
 
 
 @publish_with_history.requirement("does all of it or none")

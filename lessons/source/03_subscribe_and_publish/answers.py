@@ -11,6 +11,7 @@ ANSWERS = {
         Wrong("is quiet for look-alikes", says="payments-test", change={"payments:*": "payments*"}),
         Wrong("is quiet for look-alikes", change={"orders:": "orders?"}),
         Wrong("is quiet for other services", change={'"]': '", "*:payments:declined"]'}),
+        Wrong("is quiet for look-alikes", change={"payments:*": "[Pp]ayments:*"}),
     ],
     "next_message": [
         Right("""
@@ -65,6 +66,8 @@ ANSWERS = {
             "returns None after the timeout", mistake="waited too long", change={"=left": "=0.5"}
         ),
         Wrong("keeps to one deadline", says="whole call", change={"=left": "=timeout"}),
+        Wrong("returns None after the timeout", change={"+ timeout": "+ (timeout or 1)"}),
+        Wrong("can be called again after a timeout", change={"return None": "pubsub.close()"}),
     ],
     "route": [
         Right("""
@@ -119,5 +122,6 @@ ANSWERS = {
             mistake="ended early",
             change={"pubsub.listen()": "iter(lambda: pubsub.get_message(timeout=1), None)"},
         ),
+        Wrong("runs until shutdown", change={' == b"shutdown"': '.startswith(b"shutdown")'}),
     ],
 }

@@ -1,7 +1,7 @@
 """Lesson 03: reading messages, matching names, and surviving what arrives."""
 
 import json
-import threading
+import string
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent import futures
@@ -10,12 +10,14 @@ from typing import Any
 import redis
 
 from lab.grading import Exercise, Trial, brief
+from lab.grading.scenes import expect_none_at_deadline, in_force
 from lab.instruments.recorder import Recorder
 from lab.instruments.relay import Relay
 from lab.waiting import PATIENCE
 
 pager_patterns = Exercise("pager_patterns")
 
+_ANY = string.ascii_letters + string.digits + "_-./"
 _REGIONS = ("eu", "apac", "latam-2", "x", "US.East", "42", "île de ré", "failed", "payments")
 _FAILED = [f"orders:{region}:failed" for region in _REGIONS]
 _PAYMENTS = [
@@ -31,12 +33,12 @@ def _(trial: Trial) -> None:
 
 @pager_patterns.requirement("rings for a failed order in any region")
 def _(trial: Trial) -> None:
-    _expect_rings(trial, _FAILED)
+    _expect_rings(trial, _FAILED + [f"orders:{each}:failed" for each in _ANY])
 
 
 @pager_patterns.requirement("rings for every payment")
 def _(trial: Trial) -> None:
-    _expect_rings(trial, _PAYMENTS)
+    _expect_rings(trial, _PAYMENTS + [f"payments:{each}" for each in _ANY])
 
 
 @pager_patterns.requirement("rings only once")
@@ -58,6 +60,7 @@ def _(trial: Trial) -> None:
 @pager_patterns.requirement("is quiet for look-alikes")
 def _(trial: Trial) -> None:
     _expect_quiet(trial, ["orders-archive:eu:failed", "payments-test:declined", "payments"])
+    _expect_quiet(trial, ["Orders:eu:failed", "orders:eu:Failed", "Payments:declined"])
     _expect_quiet(trial, _misspelt("", "orders:", "eu:failed") + _misspelt("", "payments:", "late"))
 
 
@@ -125,23 +128,14 @@ def _subscribed(trial: Trial, relay: Relay, hidden: bool = False, pattern: str =
     pubsub = trial.hand_out(trial.client(relay).pubsub(ignore_subscribe_messages=hidden))
     trial.prepare(pubsub.psubscribe, pattern)
     channels = ["orders", "refunds", "thé"] + ([] if pattern == "shut*" else ["shutdown"])
-    _in_force(trial, relay, pubsub.subscribe, *channels)
+    in_force(trial, relay, pubsub.subscribe, *channels)
     return pubsub
-
-
-def _in_force(trial: Trial, relay: Relay, change: Callable[..., Any], *names: str) -> None:
-    """Change a subscription, and wait for the server without reading its confirmation."""
-    done = threading.Event()
-    relay.after(change.__name__, lambda _: done.set(), once=True)
-    trial.prepare(change, *names)
-    done.wait(PATIENCE)
 
 
 next_message = Exercise("next_message")
 
 _AT_ONCE = "Return as soon as there is a message, and read no further."
 _PROMPT = 0.06  # seconds that count as no delay
-_SLACK = 0.2  # seconds by which a wait may overrun
 
 
 @next_message.requirement("returns the next payload")
@@ -196,7 +190,19 @@ def _(trial: Trial) -> None:
 
 @next_message.requirement("returns None after the timeout")
 def _(trial: Trial) -> None:
-    _silence(trial, timeout=0.1, noise_until=0)
+    for timeout in (0.1, 0):
+        _silence(trial, timeout, noise_until=0)
+
+
+@next_message.requirement("can be called again after a timeout")
+def _(trial: Trial) -> None:
+    pubsub = _subscribed(trial, trial.relay())
+    trial.given("`next_message(pubsub, 0.01)`, and no message comes.")
+    trial.call(pubsub, 0.01)
+    if not pubsub.subscribed:
+        advice = "The PubSub is the caller's, who will want to read from it again."
+        trial.wrong("subscription ended", "It is still subscribed.", "It is not.", advice)
+    _expect_payloads(trial, pubsub, "A call timed out, and then an order came.", [("orders", b"1")])
 
 
 @next_message.requirement("keeps to one deadline")
@@ -210,9 +216,9 @@ def _(trial: Trial) -> str:
 
 def _amid_confirmations(trial: Trial, hidden: bool) -> None:
     pubsub = _subscribed(trial, relay := trial.relay(), hidden)
-    _in_force(trial, relay, pubsub.subscribe, *(f"shop:{number}" for number in range(12)))
-    _in_force(trial, relay, pubsub.unsubscribe, "refunds")
-    _in_force(trial, relay, pubsub.punsubscribe, "prices:*")
+    in_force(trial, relay, pubsub.subscribe, *(f"shop:{number}" for number in range(12)))
+    in_force(trial, relay, pubsub.unsubscribe, "refunds")
+    in_force(trial, relay, pubsub.punsubscribe, "prices:*")
     made = ", made with `ignore_subscribe_messages=True`," if hidden else ""
     situation = f"The PubSub{made} has confirmations of every kind waiting, and then a message."
     _expect_payloads(trial, pubsub, situation, [("orders", b"1001")])
@@ -255,23 +261,14 @@ def _silence(trial: Trial, timeout: float, noise_until: float) -> None:
         raises={TypeError: "`get_message` returns `None` when nothing comes."},
         hangs="Give every read a timeout, and watch the clock. `listen()` waits for ever.",
     )
-    expected = f"`None`, after {timeout} s."
-    for _ in range(3):  # a busy machine can make one call late
-        pubsub = _subscribed(trial, relay := trial.relay())
-        began, call = time.monotonic(), trial.start(pubsub, timeout)
-        while not futures.wait([call], 0.02).done and time.monotonic() - began < noise_until:
-            relay.inject("SUBSCRIBE", "orders")
-        result = trial.finish(call)
-        happened = f"You returned {brief(result)} after {trial.took:.2f} s."
-        if result is not None:
-            trial.wrong("not None", expected, happened, "With no message, return `None`.")
-        if trial.took < timeout * 0.98:
-            advice = "A confirmation ends one read, but not your wait. Go by the clock."
-            trial.wrong("gave up early", expected, happened, advice)
-        if trial.took < timeout + _SLACK:
-            return
-    advice = "`timeout` is for the whole call. Give each read only the time that is left."
-    trial.wrong("waited too long", expected, happened, advice)
+    relay = trial.relay()
+    expect_none_at_deadline(
+        trial,
+        timeout,
+        lambda: trial.start(_subscribed(trial, relay), timeout),
+        lambda: relay.inject("SUBSCRIBE", "orders"),
+        noise_until,
+    )
 
 
 route = Exercise("route")
@@ -333,6 +330,8 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> str:
     _route(trial, "A name only resembles `shutdown`.", [("prices:shutdown", b"1"), _ORDER])
     _route(trial, "`shutdown` comes through a pattern.", [_ORDER], pattern="shut*")
+    near = [("shutdown:eu", b"1"), ("shut", b"2")]
+    _route(trial, "Names with no handler begin as `shutdown` does.", near, near, pattern="shut*")
     for hidden in (False, True):
         handled: list[Any] = []
         made = " The PubSub hides confirmations." if hidden else ""
@@ -370,11 +369,12 @@ def _route(
     calls: list[tuple[str, Any]] = []
     errors = failing or {}
 
-    def handler(channel: str) -> Callable[[Any], None]:
-        def handle(event: Any) -> None:
+    def handler(channel: str) -> Callable[[Any], Any]:
+        def handle(event: Any) -> Any:
             calls.append((channel, event))
             if channel in errors:
                 raise errors[channel]("this handler failed")
+            return event  # any value, none of which means anything
 
         return handle
 

@@ -51,6 +51,12 @@ ANSWERS = {
             says="one node",
             change={"orders:{tag}": "{{orders}}:{order_id}"},
         ),
+        Wrong(
+            "gives an order the same names each time",
+            says="each process",
+            change={"str(order_id)": "str(hash(str(order_id)))"},
+        ),
+        Right(change={"str(order_id)": "str(order_id % 12)", "orders:": "orders:{order_id}:"}),
     ],
     "follow": [
         Right("""

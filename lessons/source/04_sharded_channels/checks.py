@@ -1,5 +1,7 @@
 """Lesson 04: slots, hash tags and resharding."""
 
+import builtins
+import contextlib
 import threading
 import time
 from collections import Counter
@@ -35,7 +37,15 @@ def _(trial: Trial) -> None:
 
 @slot_of.requirement("hashes only the tag")
 def _(trial: Trial) -> None:
-    names = ("orders:{1001}:paid", "{a}", "{eu}:paid", "чай:{olá}", "a{ b-c:d }", "a\n{b\nc}")
+    names = (
+        "orders:{1001}:paid",
+        "{a}",
+        "{eu}:paid",
+        "чай:{olá}",
+        "a{ b-c:d }",
+        "a{ }b",
+        "a\n{b\nc}",
+    )
     _expect_slots(trial, "wrong tag", "The tag is every byte between the braces.", *names)
 
 
@@ -89,11 +99,20 @@ def _(trial: Trial) -> None:
 
 @order_channels.requirement("gives an order the same names each time")
 def _(trial: Trial) -> None:
-    first = trial.shared(_all_channels)[1001]
-    if (again := _channels(trial, 1001)) != first:
-        happened = f"First {brief(first)}, and then {brief(again)}."
-        advice = "The publisher and the page must arrive at the same names, from the id alone."
-        trial.wrong("names change", "The same names as before.", happened, advice)
+    def expect_the_same(again: list[bytes], advice: str) -> None:
+        if again != (first := trial.shared(_all_channels)[1001]):
+            happened = f"First {brief(first)}, and then {brief(again)}."
+            trial.wrong("names change", "The same names as before.", happened, advice)
+
+    advice = "The publisher and the page must arrive at the same names, from the id alone."
+    expect_the_same(_channels(trial, 1001), advice)
+    kept = trial.call(1001)
+    trial.call(1002)
+    trial.given("The result for order 1001 is kept, and then order 1002 is asked for.")
+    expect_the_same(_names(trial, kept), "Return a new dict each time.")
+    with contextlib.ExitStack() as stack:
+        trial.runner.surroundings.patch(builtins, "hash", _hash_elsewhere, until=stack)
+        expect_the_same(_channels(trial, 1001), "The `hash` of a string differs in each process.")
 
 
 @order_channels.requirement("keeps an order in one slot")
@@ -113,7 +132,7 @@ def _(trial: Trial) -> str:
     trial.given(f"The orders {_RUN[0]} to {_RUN[-1]}, on a cluster of three nodes.")
     slots = {_slot(trial, trial.shared(_all_channels)[order][0]) for order in _RUN}
     nodes = {slot * 3 // SLOTS for slot in slots}
-    if len(slots) < len(_RUN) / 2 or len(nodes) < 3:
+    if len(slots) <= len(_RUN) / 3 or len(nodes) < 3:
         advice = "Orders that share a tag are all on one node. Let the tag be the order's own."
         happened = f"They share {len(slots)}, on {len(nodes)} of the nodes."
         trial.wrong("hot slot", "Many slots, on every node.", happened, advice)
@@ -126,7 +145,14 @@ def _all_channels(trial: Trial) -> dict[int, list[bytes]]:
 
 def _channels(trial: Trial, order: int) -> list[bytes]:
     trial.given(f"`order_channels({order})`")
-    result = trial.call(order)
+    return _names(trial, trial.call(order))
+
+
+def _hash_elsewhere(real: Callable[[object], int], value: object) -> int:
+    return real(value) + isinstance(value, str | bytes)
+
+
+def _names(trial: Trial, result: Any) -> list[bytes]:
     if not (
         isinstance(result, Mapping) and all(isinstance(result.get(e), str | bytes) for e in _EVENTS)
     ):
@@ -270,12 +296,12 @@ class _Follower:
 
     def expect_delivery(self) -> None:
         heard = self.timeline.rows["you"]
-        sent = self._publish(b"\xff ")
+        sent = self._publish(b" \xff ")
         if len(self.timeline.sent) == len(sent):
-            sent += self._publish(None)
+            sent += self._publish(None) + self._publish(None, self.channels[:1])
 
         def missing() -> list[tuple[str, bytes]]:
-            return [message for message in sent if message not in heard]
+            return [message for message in sent if heard.count(message) < sent.count(message)]
 
         # Each read may wait out its timeout on a quiet node, so the limit is for each message.
         while left := missing():
@@ -294,10 +320,10 @@ class _Follower:
             self._publish(b"")
         return False
 
-    def _publish(self, prefix: bytes | None) -> list[tuple[str, bytes]]:
+    def _publish(self, prefix: bytes | None, only: tuple[str, ...] = ()) -> list[tuple[str, bytes]]:
         """Publish on each channel: a numbered payload, or with no prefix an empty one."""
         sent = []
-        for channel in self.channels:
+        for channel in only or self.channels:
             payload = b"" if prefix is None else b"%s%d" % (prefix, len(self.timeline.sent))
             self.timeline.sent.append((channel, payload))
             sent.append((channel, payload))

@@ -132,5 +132,12 @@ ANSWERS = {
             mistake="subscription left",
             change={"        return None": '        reply_to = "nothing"'},
         ),
+        Wrong(
+            "returns None after the timeout",
+            says="Nobody is counted",
+            change={
+                "if isinstance(frame, list)": "if frame == 0:\n                    break\n                if isinstance(frame, list)"
+            },
+        ),
     ],
 }

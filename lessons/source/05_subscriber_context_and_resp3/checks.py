@@ -2,7 +2,6 @@
 
 import json
 import threading
-import time
 from collections.abc import Callable
 from concurrent import futures
 from typing import Any
@@ -11,6 +10,7 @@ import redis
 import redis.asyncio
 
 from lab.grading import LIMIT, Exercise, Trial, brief
+from lab.grading.scenes import expect_none_at_deadline
 from lab.instruments.link import Link
 from lab.instruments.relay import Command, naming
 from lab.resp.frames import Frame, encode
@@ -40,12 +40,14 @@ def _(trial: Trial) -> None:
     _expect_bytes(trial, "text misencoded", rule, "PUBLISH", "olá", "чай 🍵")
     rule = "The length comes first, so nothing is quoted, escaped or trimmed."
     _expect_bytes(trial, "text altered", rule, "PUBLISH", "news", ' "50%s" {off}\\\n\r\n')
+    _expect_bytes(trial, "text altered", "Each part stays one part.", "ECHO two", "words")
 
 
 @encode_command.requirement("leaves bytes as they are")
 def _(trial: Trial) -> str:
     rule = "A part that is bytes already goes in untouched. It may not be text at all."
     _expect_bytes(trial, "bytes altered", rule, b"PUBLISH", "thé", b"\xff\r\n\x00 \r\n")
+    _expect_bytes(trial, "bytes altered", rule, "RPUSH", b"\x00\x00", bytes(range(256)))
     return "The server took every command as you encoded it."
 
 
@@ -81,6 +83,7 @@ def _(trial: Trial) -> None:
     trial.admin.zadd("rank", {"assam": 1.5})
     for command in (
         *("PING", "PING", "ECHO >hello", "ECHO message", "GET nothing", "EXISTS nothing"),
+        *("INFO cluster", "GETRANGE nothing 0 0"),
         *("LRANGE nothing 0 -1", "HGETALL prices", "SMEMBERS teas", "ZSCORE rank assam", "OOPS"),
     ):
         session.ask(command, "reply lost", "Every frame whose first byte is not `>` is a reply.")
@@ -105,6 +108,7 @@ def _(trial: Trial) -> None:
     session = trial.shared(_Session)
     rule = "A `pmessage` has four items: the pattern comes before the channel."
     session.hear("eu:tea", b"4.50", "pattern message misread", rule)
+    session.hear("eu:tea", b"4.50", "pattern message misread", "Keep every one, even a repeat.")
     session.hear("news", b"subscribe", "message misread", "Keep both kinds in order of arrival.")
 
 
@@ -188,7 +192,6 @@ def _as_lists(value: Any) -> Any:
 ask = Exercise("ask")
 
 _NEWS, _LATE = b"Sale on Friday", b"an answer to the previous question"
-_SLACK = 0.2  # seconds by which a wait may overrun
 
 
 @ask.requirement("publishes the request")
@@ -244,6 +247,7 @@ def _(trial: Trial) -> None:
 @ask.requirement("returns None after the timeout")
 def _(trial: Trial) -> None:
     trial.shared(_Service).stay_silent(timeout=0.1, news_until=0)
+    trial.shared(_Service).stay_away(timeout=0.1)
 
 
 @ask.requirement("keeps to one deadline")
@@ -339,21 +343,22 @@ class _Service:
         self.trial.wrong(mistake, f"{payload!r}.", f"You returned {brief(result)}.", advice)
 
     def stay_silent(self, timeout: float, news_until: float) -> None:
-        trial, expected = self.trial, f"`None`, after {timeout} s."
         news = f" News comes for the first {news_until} s." if news_until else ""
-        for _ in range(3):  # a busy machine can make one call late
-            end = time.monotonic() + news_until
+
+        def begin() -> futures.Future[Any]:
             self.begin("saffron", timeout, f"No answer comes in time.{news}")
-            while not futures.wait([self.call], 0.02).done and time.monotonic() < end:
-                trial.admin.publish("shop:news", _NEWS)
-            self.expect(None)
-            happened = f"You returned after {trial.took:.2f} s."
-            if trial.took < timeout * 0.98:
-                trial.wrong("gave up early", expected, happened, "Go by the clock.")
-            if trial.took < timeout + _SLACK:
-                return
-        advice = "`timeout` is for the whole call. Give each read only the time that is left."
-        trial.wrong("waited too long", expected, happened, advice)
+            return self.call
+
+        def send_news() -> None:
+            self.trial.admin.publish("shop:news", _NEWS)
+
+        expect_none_at_deadline(self.trial, timeout, begin, send_news, news_until)
+
+    def stay_away(self, timeout: float) -> None:
+        self.trial.given(f"`ask(connection, 'gifts', 'tea', {timeout})`. Nobody is counted there.")
+        expect_none_at_deadline(
+            self.trial, timeout, lambda: self.trial.start(self._connection, "gifts", "tea", timeout)
+        )
 
     def settle(self) -> None:
         """Wait until the server has run all that the answer sent. This adds no frame to read."""

@@ -24,6 +24,15 @@ ANSWERS = {
             change={"if int(": 'if "subscribe" in each["cmd"] and int('},
         ),
         Wrong("names no other client", says="TYPE pubsub", change={'_type="pubsub"': ""}),
+        Wrong(
+            "tells namesakes apart",
+            source="""
+            def slow_subscribers(client, threshold):
+                found = [(each["name"], int(each["omem"])) for each in client.client_list("pubsub")]
+                behind = {name: size for name, size in found if size > threshold}
+                return sorted(behind, key=behind.get, reverse=True)
+        """,
+        ),
     ],
     "publish_by_reference": [
         Right("""
@@ -49,7 +58,7 @@ ANSWERS = {
         Wrong("uses a new key each time", change={"uuid.uuid4()": "hash(payload)"}),
         Wrong(
             "uses a new key each time",
-            says="Another process",
+            says="vary too little",
             change={"import uuid": "serial = iter(range(1000))", "uuid.uuid4()": "next(serial)"},
         ),
         Wrong("lets it expire after ttl seconds", change={"ex=ttl": "ex=600"}),
@@ -66,6 +75,14 @@ ANSWERS = {
             says="one command",
             change={", ex=ttl)": "); client.expire(key, ttl)"},
         ),
+        Wrong("uses a new key each time", change={"uuid.uuid4()": "uuid.uuid4().hex[:5]"}),
+        Right("""
+            import random
+            def publish_by_reference(client, channel, payload, ttl):
+                while not client.set(key := f"p:{random.randrange(9999)}", payload, ex=ttl, nx=True):
+                    pass
+                client.publish(channel, key)
+        """),
     ],
     "drain": [
         Right("""
@@ -121,5 +138,7 @@ ANSWERS = {
             },
         ),
         Wrong("returns the number dropped", change={"dropped += 1": "dropped = 1"}),
+        Wrong("waits as long as it takes", change={"worker.join()": "worker.join(60)"}),
+        Right(change={"worker.join()": "while worker.is_alive():\n        worker.join(1)"}),
     ],
 }

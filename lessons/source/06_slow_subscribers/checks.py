@@ -1,18 +1,22 @@
 """Lesson 06: finding a slow subscriber, and not being one."""
 
-import re
+import contextlib
+import queue
 import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent import futures
 from typing import Any
 
+import redis
+
 from lab.grading import LIMIT, Exercise, Trial, brief
+from lab.grading.scenes import every_channel, in_force, one_message
+from lab.grading.uniqueness import expect_unrepeatable
 from lab.instruments.link import Link
-from lab.instruments.recorder import Recorder
 from lab.instruments.relay import Command
 from lab.resp.frames import as_bytes, encode
-from lab.waiting import PATIENCE, eventually
+from lab.waiting import eventually
 
 _CHUNK = b"x" * 65536
 _MB = 1_000_000
@@ -39,7 +43,7 @@ def _(trial: Trial) -> None:
 
 @slow_subscribers.requirement("counts only a buffer over the threshold")
 def _(trial: Trial) -> None:
-    backlog = _backlogs(trial)["search"]
+    backlog = max(size for name, size in _backlogs(trial) if name == "search")
     for threshold in (0, backlog, backlog - 1):
         _expect_names(trial, threshold)
 
@@ -51,13 +55,20 @@ def _(trial: Trial) -> None:
     _expect_names(trial, 200_000, "`audit` holds a pattern, and `tracker` a shard channel.")
 
 
+@slow_subscribers.requirement("tells namesakes apart")
+def _(trial: Trial) -> None:
+    _fall_behind(trial, "dashboard", _MB // 4, channel="second dashboard")
+    for threshold in (200_000, _backlogs(trial)[0][1]):
+        _expect_names(trial, threshold, "Two are called `dashboard`.")
+
+
 @slow_subscribers.requirement("names no other client")
 def _(trial: Trial) -> str:
     trial.admin.set("report", _CHUNK)
     link = trial.own(Link(trial.server))
     link.call("CLIENT", "SETNAME", "export")
     link.send(encode("GET", "report") * 300)
-    eventually(lambda: _backlogs(trial, "normal").get("export", 0) > _MB)
+    eventually(lambda: dict(_backlogs(trial, "normal")).get("export", 0) > _MB)
     _expect_names(trial, 200_000, "`export` has megabytes of unread replies, but is no subscriber.")
     return "You found every slow subscriber, worst first, and accused nobody else."
 
@@ -73,27 +84,28 @@ def _fall_behind(
 ) -> None:
     link = trial.own(Link(trial.server, protocol))
     link.call("CLIENT", "SETNAME", name)
-    link.call(command, channel or name)
+    own_id, channel = link.call("CLIENT", "ID").value, channel or name
+    link.call(command, channel)
     if command != "SUBSCRIBE":
         link.call("PING")  # so that its `cmd` does not give it away
-    while _backlogs(trial)[name] < size:
-        (trial.admin.spublish if command == "SSUBSCRIBE" else trial.admin.publish)(name, payload)
+    publish = trial.admin.spublish if command == "SSUBSCRIBE" else trial.admin.publish
+    while any(
+        int(each["id"]) == own_id and int(each["omem"]) < size for each in trial.admin.client_list()
+    ):
+        publish(channel, payload)
 
 
-def _backlogs(trial: Trial, kind: str = "pubsub") -> dict[str, int]:
-    """The largest output buffer under each name, worst first."""
-    backlogs: dict[str, int] = {}
-    for each in sorted(trial.admin.client_list(kind), key=lambda each: -int(each["omem"])):
-        backlogs.setdefault(each["name"], int(each["omem"]))
-    return backlogs
+def _backlogs(trial: Trial, kind: str = "pubsub") -> list[tuple[str, int]]:
+    """Each client's name and the size of its output buffer, worst first."""
+    backlogs = [(each["name"], int(each["omem"])) for each in trial.admin.client_list(kind)]
+    return sorted(backlogs, key=lambda each: -each[1])
 
 
 def _expect_names(trial: Trial, threshold: int, note: str = "", in_order: bool = True) -> None:
-    backlogs: dict[str, int] = {}
+    backlogs: list[tuple[str, int]] = []
     while backlogs != (backlogs := _backlogs(trial)):  # until none has changed during the call
         trial.given(
-            f"`threshold` is {threshold:,}. The subscribers' buffers hold {backlogs}, and a second "
-            f"`search` has kept up. {note}".strip(),
+            f"`threshold` is {threshold:,}. The buffers hold {backlogs}. {note}".strip(),
             raises={TypeError: "Every value in `client_list()` is a string."},
         )
         result = trial.call(trial.shared(Trial.client), threshold)
@@ -101,7 +113,9 @@ def _expect_names(trial: Trial, threshold: int, note: str = "", in_order: bool =
             trial.wrong("not a list", "Names, in order.", f"You returned {brief(result)}.")
         result = trial.invoke(list, result)
     names = [each.decode() if isinstance(each, bytes) else each for each in result]
-    expected = [name for name, size in backlogs.items() if size > threshold]
+    expected = [name for name, size in backlogs if size > threshold]
+    if len(names) == len(set(expected)):  # a name that two share may be given once
+        expected = list(dict.fromkeys(expected))
     happened = f"You returned {brief(result)}."
     if "export" in names:
         advice = "Ask for `CLIENT LIST TYPE pubsub`."
@@ -111,7 +125,9 @@ def _expect_names(trial: Trial, threshold: int, note: str = "", in_order: bool =
         trial.wrong("wrong clients", f"{expected}.", happened, advice)
     if in_order and names != expected:
         advice = "Sort by `omem`, largest first."
-        if names == sorted(expected, key=lambda name: str(backlogs[name]), reverse=True):
+        if names == sorted(
+            expected, key=lambda name: str(dict(backlogs[::-1])[name]), reverse=True
+        ):
             advice = "That is their order as text. Sort by numbers, not strings."
         trial.wrong("wrong order", f"{expected}.", happened, advice)
 
@@ -119,6 +135,7 @@ def _expect_names(trial: Trial, threshold: int, note: str = "", in_order: bool =
 publish_by_reference = Exercise("publish_by_reference")
 
 _REPORT = b"\xff" + _CHUNK
+_BITS = 31  # fewer than an id needs, since a key must differ only from those that are still alive
 
 
 @publish_by_reference.requirement("publishes the name of a key")
@@ -136,19 +153,18 @@ def _(trial: Trial) -> None:
 
 @publish_by_reference.requirement("uses a new key each time")
 def _(trial: Trial) -> None:
-    keys = [_reference(trial, payload=b"same") for _ in range(30)]
-    trial.given("The same report is published 30 times.")
+    keys = [_reference(trial, channel, b"same") for channel in ("reports", "photos") * 15]
+    trial.given("The same report is published 30 times, on two channels.")
     advice = "A slow subscriber may still want the old payload. Make a new random name each time."
     if len(set(keys)) < len(keys):
         trial.wrong("key reused", "30 keys.", f"You used {brief(sorted(set(keys)))}.", advice)
     _expect_stored(trial, keys[0], b"same")
     # A counter will do only if it is on the server, where every publisher advances the same one.
-    stored = {message.data for message in trial.shared(_watch_everything).messages}
-    if _successor(keys[-2]) == keys[-1] and set(trial.admin.keys()) <= stored:
-        trial.admin.set(taken := _successor(keys[-1]), "theirs", ex=600)
-        if _reference(trial) == taken:
-            trial.given(f"Another process, with a counter of its own, has stored {brief(taken)}.")
-            trial.wrong("key reused", "A new key.", "You published that one.", advice)
+    published = {message.data for message in trial.shared(every_channel).messages}
+    if set(trial.admin.keys()) <= published and not _avoids_a_taken_key(trial):
+        expect_unrepeatable(
+            trial, "key", lambda: _reference(trial, payload=b"same").decode("latin-1"), _BITS
+        )
 
 
 @publish_by_reference.requirement("lets it expire after ttl seconds")
@@ -194,24 +210,31 @@ def _(trial: Trial) -> str:
     return "Subscribers got short names, and each led to its payload until it expired."
 
 
-def _watch_everything(trial: Trial) -> Recorder:
-    return trial.watch(patterns="*")
+def _avoids_a_taken_key(trial: Trial) -> bool:
+    """Whether it finds another name, when a rival takes the first that it tries."""
+    relay, pane, taken = trial.relay(), trial.watch("reports"), list[str]()
+
+    def take(command: Command) -> None:
+        with contextlib.suppress(redis.ResponseError):  # the command names no key
+            for key in [] if taken else trial.admin.command_getkeys(*command)[:1]:
+                trial.admin.set(key, "theirs", ex=600)
+                taken.append(key)
+
+    relay.before(None, take)
+    trial.given("Another process has just taken the first key that you try.")
+    trial.call(trial.client(relay), "reports", _REPORT, 600, may_raise=Exception)
+    pane.catch_up()
+    names = [message.data for message in pane.messages]
+    return bool(taken and names and as_bytes(taken[0]) not in names)
 
 
 def _reference(
     trial: Trial, channel: str = "reports", payload: str | bytes = _REPORT, ttl: int = 600
 ) -> bytes:
     """Call the answer, and return the name of the key that it published."""
-    pane = trial.shared(_watch_everything)
-    before = pane.received
     trial.given(f"`publish_by_reference(client, {channel!r}, {brief(payload)}, {ttl})`")
-    trial.call(trial.shared(Trial.client), channel, payload, ttl)
-    pane.catch_up()
-    heard = pane.messages[before - pane.received :] if pane.received > before else []
-    if (channels := [message.channel for message in heard]) != [channel.encode()]:
-        happened = f"Messages went to {brief(channels)}." if heard else "Nothing was published."
-        trial.wrong("not published once", f"One message on `{channel}`.", happened)
-    if as_bytes(payload) == (name := heard[0].data):
+    name = one_message(trial, channel, channel, payload, ttl).data
+    if name == as_bytes(payload):
         advice = "Publish the key's name alone."
         trial.wrong("payload published", "A key's name.", "You published the payload.", advice)
     if not trial.admin.exists(name):
@@ -230,11 +253,6 @@ def _expect_stored(trial: Trial, key: bytes, payload: str | bytes) -> None:
         happened = f"The key's type is {kind}." if found is None else f"It gives {brief(found)}."
         expected = f"A `GET` of {brief(key)} gives the payload."
         trial.wrong("payload not stored", expected, happened, "Store it as it is, with `set`.")
-
-
-def _successor(name: bytes) -> bytes:
-    """The name with 1 added to its last number."""
-    return re.sub(rb"\d+(?=\D*$)", lambda n: b"%0*d" % (len(n[0]), int(n[0]) + 1), name)
 
 
 drain = Exercise("drain")
@@ -328,13 +346,42 @@ def _(trial: Trial) -> None:
 
 
 @drain.requirement("returns the number dropped")
-def _(trial: Trial) -> str:
+def _(trial: Trial) -> None:
     for reader in trial.shared(_overflows):
         trial.given(reader.situation)
         if (result := reader.call.result()) != (dropped := len(reader.sent) - len(reader.handled)):
             happened = f"You returned {brief(result)}."
             trial.wrong("wrong count", f"{dropped}, the number that were dropped.", happened)
+
+
+@drain.requirement("waits as long as it takes")
+def _(trial: Trial) -> str:
+    _cut_timeouts_short(trial)
+    hurry = "The check makes each timeout of a `join`, `wait` or `get` run out at once."
+    trial.given(f"Nothing comes for a long time, and then `handle` is stuck for as long. {hurry}")
+    reader = _Reader(trial, 20)
+    trial.until(reader.call, lambda: False, _MOMENT)
+    reader.get_stuck()
+    reader.burst(2)
+    reader.finish(stuck_for=_MOMENT)
+    reader.expect(reader.handled, reader.sent, "Wait until the worker has ended, with no limit.")
     return "You never stopped reading, kept the newest, and know exactly how many you dropped."
+
+
+def _cut_timeouts_short(trial: Trial) -> None:
+    """No check can outwait every timeout. An answer that then waits again loses nothing."""
+
+    def wait(real: Callable[..., Any], thing: object, timeout: float | None = None) -> Any:
+        return real(thing, timeout and min(timeout, 0.01))
+
+    def get(
+        real: Callable[..., Any], inbox: object, block: bool = True, timeout: float | None = None
+    ) -> Any:
+        return real(inbox, block, timeout and min(timeout, 0.01))
+
+    trial.runner.surroundings.patch(threading.Thread, "join", wait)
+    trial.runner.surroundings.patch(threading.Event, "wait", wait)
+    trial.runner.surroundings.patch(queue.Queue, "get", get)
 
 
 def _overflows(trial: Trial) -> list["_Reader"]:
@@ -367,7 +414,7 @@ class _Reader:
         """Publish, and wait until `handle` has it."""
         self._publish(payload)
         if not self.trial.until(self.call, lambda: len(self.begun) >= len(self.sent)):
-            advice = "Hand each payload to `handle` as it comes, whatever it holds."
+            advice = "Hand each payload to `handle` as it comes, whatever it holds, however late."
             self.trial.wrong("not handled", f"`handle({payload!r})`.", "It was not called.", advice)
 
     def get_stuck(self) -> None:
@@ -416,11 +463,9 @@ class _Reader:
         self._done.append(payload)
 
     def _observed_pubsub(self) -> Any:
-        relay, subscribed = self.trial.relay(), threading.Event()
+        relay = self.trial.relay()
         pubsub = self.trial.hand_out(self.trial.client(relay).pubsub())
-        relay.after("SUBSCRIBE", lambda _: subscribed.set(), once=True)
-        self.trial.prepare(pubsub.subscribe, "photos", "shutdown")
-        subscribed.wait(PATIENCE)
+        in_force(self.trial, relay, pubsub.subscribe, "photos", "shutdown")
         parse_response, handle_message = pubsub.parse_response, pubsub.handle_message
 
         def reading(*args: Any, **options: Any) -> Any:
