@@ -60,6 +60,7 @@ class Runner:
         self._loop: Loop | None = None
         self._stopping = False
         self._tasks: dict[Future[Any], asyncio.Task[Any] | None] = {}
+        self._thread_of: dict[Future[Any] | None, threading.Thread] = {}
         self.surroundings = Surroundings(
             lambda: threading.current_thread() in self._threads, self.thread_errors.append
         )
@@ -89,7 +90,7 @@ class Runner:
         if on_loop:
             self._event_loop().submit(call_and_await())
         else:
-            self._spawn(call)
+            self._thread_of[result] = self._spawn(call)
         return result
 
     def loop_is_blocked(self) -> bool:
@@ -100,9 +101,10 @@ class Runner:
         return bool(frame and own_frames(traceback.extract_stack(frame)))
 
     def whereabouts(self, call: Future[Any] | None = None) -> str:
-        """The answer's own lines that are being run or, failing any, at which `call` is awaiting."""
+        """The answer's own lines at which `call` is running or awaiting."""
         frames = sys._current_frames()
-        running = (frames[thread.ident] for thread in self._threads if thread.ident in frames)
+        threads = [self._thread_of[call]] if call in self._thread_of else self._threads
+        running = (frames[thread.ident] for thread in threads if thread.ident in frames)
         stack = next(filter(None, (own_frames(traceback.extract_stack(it)) for it in running)), [])
         task = self._tasks.get(call) if call and not stack else None
         awaited: Any = task and task.get_coro()

@@ -13,6 +13,14 @@ def every_service_works(shop: Shop) -> None:
         shop.blame("dashboard", f"For {START:g} s after a restart, it showed no viewer's update.")
 
 
+def subscribers_come_back(shop: Shop) -> None:
+    for when in ("after their connections were cut", "after those were cut a second time"):
+        for node in shop.nodes:
+            for name in SUBSCRIBERS:
+                node.call("CLIENT", "KILL", "USER", name)
+        orders_flow(shop, when, START)
+
+
 def orders_flow(shop: Shop, when: str, limit: float) -> None:
     silent = shop.reaches(shop.order, "order", ["checkout", *SUBSCRIBERS], limit)
     if "checkout" in silent:

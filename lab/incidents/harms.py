@@ -99,7 +99,15 @@ def at_rest(shop: Shop, seconds: float) -> None:
                 advice="Start again when there is evidence of a fault, and not by the clock.",
             )
 
+    subscribes = shop.subscribes()
     shop.wait(look, seconds)
+    if count := shop.subscribes() - subscribes:
+        fail(
+            "blind reconnect",
+            f"Nothing was wrong for {seconds:.1f} s, yet the services subscribed again {count} times. "
+            "A real gap would last until the next of those, and nothing would report it.",
+            advice="Act on the sign of the fault, and not by the clock.",
+        )
     for name in shop.spinning(used, time.monotonic() - began):
         shop.blame(name, "It keeps a processor busy while there is nothing to do.")
 

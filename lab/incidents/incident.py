@@ -72,6 +72,7 @@ class Incident(Task):
             Requirement("limits stay", lambda shop: harms.limits_stay(shop, self.topology.config)),
             Requirement("every service works", duties.every_service_works),
             Requirement("orders flow after the trigger", self._trigger_again),
+            Requirement("subscribers come back", duties.subscribers_come_back),
             *self.own_requirements,
             Requirement("each order once", lambda shop: duties.orders_once(shop, self.strangers)),
             Requirement("one copy of each order", harms.one_copy_each),

@@ -19,12 +19,11 @@ def report(home: Path, own: Path) -> None:
         for question in questions:
             gc.collect()
             state: dict[str, Any] = {"objects": sys.getallocatedblocks()}
-            state["stack"] = "".join(
-                line
+            stacks = (
+                "".join(line for line in traceback.format_stack(frame) if str(own) in line)
                 for frame in sys._current_frames().values()
-                for line in traceback.format_stack(frame)
-                if str(own) in line
             )
+            state["stack"] = "and, in another thread, here:\n".join(filter(None, stacks))
             state["cpu"] = time.process_time() - time.thread_time()
             (home / "answer").write_text(json.dumps(state))
             (home / "answer").rename(home / f"answer {question.strip()}")

@@ -1,5 +1,8 @@
-from lab.incidents import Incident, PostMortem, Shop, expect_once, requirement
+import functools
+
+from lab.incidents import ARRIVAL, Incident, PostMortem, Shop, expect_once, requirement
 from lab.servers import Clustered
+from lab.servers.server import Server
 
 
 class OneNodesEvents(Incident):
@@ -29,12 +32,16 @@ class OneNodesEvents(Incident):
 
     @requirement("every basket is restocked")
     def every_basket_is_restocked(self, shop: Shop) -> None:
-        for _ in range(6):  # gives a listener on each node the time to subscribe
-            shop.reaches(lambda: self._abandon(shop), "basket", ["warehouse"], 0.5)
+        for node in shop.nodes:  # gives its listener the time to subscribe
+            send = functools.partial(self._abandon, shop, node)
+            if shop.reaches(send, "basket", ["warehouse"], ARRIVAL):
+                break
         baskets = [self._abandon(shop) for _ in range(24)]
         expect_once(shop, baskets, "basket", ["warehouse"], lambda: self._abandon(shop))
 
-    def _abandon(self, shop: Shop) -> str:
+    def _abandon(self, shop: Shop, node: Server | None = None) -> str:
         key = f"basket:{(basket := shop.new_id('basket'))}"
+        if node and shop.broker.owner(key) is not node:
+            return self._abandon(shop, node)
         shop.broker.owner(key).call("SET", key, "tea", "PX", 1)
         return basket

@@ -22,6 +22,12 @@ REPAIRS = [
     SoundRepair(NO_OVERLAP),
     SoundRepair(NO_OVERLAP, THE_LATEST),
     FalseRepair("each order once", restart, says="replays the trigger"),
+    FalseRepair(
+        "subscribers come back",
+        NO_OVERLAP,
+        edit("mailer", r'print\("starting over"\)', "raise"),
+        says="`mailer` has stopped",
+    ),
     FalseRepair("one copy of each order", THE_LATEST, says="sends it 2 copies"),
     FalseRepair("nothing piles up", NO_OVERLAP, FOR_EVER, says="`mailer` was still growing"),
     FalseRepair(

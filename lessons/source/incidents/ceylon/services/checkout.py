@@ -13,6 +13,8 @@ screenings = {}
 
 def screen(order):
     """Give the fraud team a moment to object."""
+    if len(screenings) >= 1000:  # the latest are enough for the audit page
+        del screenings[next(iter(screenings))]
     pubsub = screenings[order] = client.pubsub()
     pubsub.subscribe(f"{ENV}:fraud:{order}")
     pubsub.get_message(timeout=1)
