@@ -190,6 +190,7 @@ def _(trial: Trial) -> None:
             f"x:{tenant}:a",
             *_other_names(trial, tenant, f"{tenant}:"),
         ]
+        names += [f"{tenant}{mark}a" for mark in "_-./"]
         uses = (*_CHANNEL_USES, *_KEY_USES)
         _may_not(trial, tenant, [*(use.format(it) for use in uses for it in names), "PSUBSCRIBE *"])
 
@@ -255,10 +256,10 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     if _logs_in(trial, "partner", "secret") or _logs_in(trial, "partner", "spare"):
         trial.wrong("came back", "It cannot return.", "It logged in again.", "Turn the user `off`.")
-    _set_user(trial, "courier", "on", ">secret", "&orders", "+subscribe")
-    trial.given("`courier` happens to have no connection at this moment.")
-    trial.call(trial.client(), "courier")
-    if _logs_in(trial, "courier", "secret"):
+    _set_user(trial, "Courier", "on", ">secret", "&orders", "+subscribe")
+    trial.given("`Courier` happens to have no connection at this moment.")
+    trial.call(trial.client(), "Courier")
+    if _logs_in(trial, "Courier", "secret"):
         trial.wrong("came back", "It cannot return.", "It logged in.", "Turn it `off` even so.")
 
 
