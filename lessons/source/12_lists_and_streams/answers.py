@@ -91,6 +91,11 @@ ANSWERS = {
             change={"lindex(mine, -1)": "rpop(mine)"},
         ),
         Wrong(
+            "loses no job in a crash",
+            says="must not expire",
+            change={"handle(job)": "client.expire(mine, 60); handle(job)"},
+        ),
+        Wrong(
             "loses no job that fails",
             change={
                 f"handle(job)\n        {_REMOVE}": f"try: handle(job)\n        finally: {_REMOVE}"

@@ -167,6 +167,14 @@ def _(trial: Trial) -> None:
         queue.work()
         queue.expect_all("While you recover a job, too, it must stay on a list.", may_repeat=True)
 
+    trial.given("You are killed, and started again so much later that any expiry has passed.")
+    (queue := Queue(trial, _JOBS)).work_and_die(job="mug")
+    for key in trial.admin.keys("*"):
+        if trial.admin.ttl(key) != -1:
+            trial.admin.delete(key)
+    queue.work()
+    queue.expect_all("A key that holds a job must not expire.", may_repeat=True)
+
     trial.given("`w1` is killed. `w2` empties the queue, and then `w1` is started again.")
     (queue := Queue(trial, _JOBS)).work_and_die(job="mug")
     queue.work("w2")
@@ -236,6 +244,12 @@ def _(trial: Trial) -> None:
     if len(group.handled) > len(group.timeline.sent):
         happened = f"`handle` was called {len(group.handled)} times."
         trial.wrong("repeated", f"{len(group.timeline.sent)} calls of `handle`.", happened)
+
+    trial.given("An entry comes with the same fields as an earlier one.")
+    del group.ids["tea"]
+    group.add("tea")
+    if not group.until(lambda: group.handled.count("tea") > 1):
+        trial.wrong("not read", "It is handled too.", "It was not.", "Only ids tell entries apart.")
 
 
 @consume.requirement("acknowledges after handling")
@@ -418,6 +432,7 @@ def _(trial: Trial) -> str:
     advice = (
         "Whoever had it first, an entry stays pending until `handle` returns, and is claimed again."
     )
+    group.until(lambda: not group.failures["abandoned"])
     group.expect(["abandoned"], "not retried", advice)
     group.expect(["new"], "not retried", advice)
     group.expect_pending({})
