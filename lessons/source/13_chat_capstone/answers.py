@@ -48,6 +48,12 @@ ANSWERS = {
             "sends each once, and nothing else",
             change={'message["type"] == "message"': 'message["data"] not in (1, b"1")'},
         ),
+        Wrong(
+            "outlasts a quiet spell",
+            change={
+                "async for message in pubsub.listen()": "while message := await pubsub.get_message(timeout=60)"
+            },
+        ),
         Wrong("leaves no subscription", change=_PATTERN | _UNCLOSED),
         Wrong(
             "tidies up however the user leaves",
@@ -165,6 +171,12 @@ ANSWERS = {
             says="even from `send`",
             change={
                 "await self.websocket.send(await self.queue.get())": "text = await self.queue.get()\n            try: await self.websocket.send(text)\n            except: pass"
+            },
+        ),
+        Wrong(
+            "never waits for a stalled user",
+            change={
+                "await self.websocket.send(await self.queue.get())": "text = await self.queue.get()\n            try: await asyncio.wait_for(self.websocket.send(text), 5)\n            except TimeoutError: pass"
             },
         ),
         Wrong(

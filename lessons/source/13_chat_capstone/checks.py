@@ -41,6 +41,16 @@ bridge.requirement("sends the room's messages as text")(_delivers)
 bridge.requirement("sends each once, and nothing else")(_keeps_rooms_apart)
 
 
+@bridge.requirement("outlasts a quiet spell")
+def _(trial: Trial) -> None:
+    site = trial.shared(Site)
+    trial.given("Nobody talks for so long that a `get_message` with a timeout returns `None`.")
+    site.lulls = 3
+    for _ in range(2):  # the first ends the reads that had begun
+        site.reach()
+    site.lulls = 0
+
+
 @bridge.requirement("leaves no subscription")
 def _(trial: Trial) -> None:
     site = trial.shared(Site)
@@ -244,7 +254,9 @@ def _(trial: Trial) -> None:
 
 @outbox.requirement("never waits for a stalled user")
 def _(trial: Trial) -> str:
-    trial.given("`limit` is 4. The websocket stalls on the first of 3 texts, and 9 more are put.")
+    trial.given(
+        "`limit` is 4. The websocket stalls for an hour on the first of 3 texts, and 9 more are put."
+    )
     phone, texts = Phone(trial, 4), _texts(trial, 12)
     phone.stall()
     phone.put(*texts[:3])
@@ -253,7 +265,7 @@ def _(trial: Trial) -> str:
     for text in texts[3:]:
         phone.put(text)
     phone.resume()
-    advice = "Take one text from the queue, and await its `send` before you take the next."
+    advice = "Take one text from the queue, and await its `send`, however long, before the next."
     phone.expect([texts[0], *texts[-4:]], "wrong texts kept", advice)
     return "The stalled user held nobody up, cost a bounded queue, and woke to the newest messages."
 

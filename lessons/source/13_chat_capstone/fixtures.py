@@ -49,6 +49,7 @@ class Site:
         self.reads: list[list[float]] = [[], []]  # when each worker called `get_message`
         self.held_back: set[int] = set()  # the workers that wait for `may_subscribe`
         self.busy_room = ""  # where a message comes whenever the first worker waits for one
+        self.lulls = 0  # so many of the next reads with a timeout will find that it has passed
         self._ones = Counter[Browser]()  # how often "1" was typed in each user's hearing
         self.may_subscribe = threading.Event()
         self.may_subscribe.set()
@@ -189,6 +190,9 @@ class Site:
 
             async def get_message(ignore_subscribe_messages: bool = False, timeout: Any = 0) -> Any:
                 self.reads[worker].append(time.monotonic())
+                if timeout and self.lulls:
+                    self.lulls -= 1
+                    return None
                 if (room := self.busy_room) and worker == 0 and timeout != 0:
                     await asyncio.sleep(0.01)
                     await client.publish(f"room:{room}", "chatter")
@@ -315,6 +319,15 @@ class Phone:
         self._signal.clear()
 
     def resume(self) -> None:
+        """An hour later, by the event loop's clock."""
+
+        async def skip() -> None:
+            loop: Any = asyncio.get_running_loop()
+            loop.time = lambda clock=loop.time: clock() + 3600
+            for _ in range(10):  # for a timeout to take effect
+                await asyncio.sleep(0)
+
+        self.trial.invoke(skip)
         self.trial.invoke(self._signal.set)
 
     def put(self, *texts: str) -> None:
