@@ -16,5 +16,12 @@ ANSWERS = {
         Wrong("sends the text as it is", change={'", text)': '", text.strip())'}),
         Wrong("returns the count", says="`return` it", change={"return ": ""}),
         Wrong("returns the count", says="A result of 0", change={'", text)': '", text) or 1'}),
+        Wrong(
+            "returns the count",
+            change={
+                "return ": "",
+                '", text)': '", text); return client.pubsub_numsub("shop:news")[0][1] + client.pubsub_numpat()',
+            },
+        ),
     ]
 }

@@ -26,6 +26,7 @@ def _(trial: Trial) -> None:
 @announce.requirement("returns the count")
 def _(trial: Trial) -> str:
     trial.shared(every_channel).close()
+    trial.watch("shop:sales", patterns="orders:*")  # it hears no news, and must not be counted
     client = trial.shared(Trial.client)
     for count in range(4):
         trial.given(f"`announce(client, 'Doors open at nine')`, with {count} listening.")

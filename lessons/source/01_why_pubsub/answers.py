@@ -117,6 +117,11 @@ ANSWERS = {
             change={"sleep(pause)": "sleep(pause * attempt**2)"},
         ),
         Wrong("pauses between attempts", mistake="timed out", change={"if attempt:": "if True:"}),
+        Wrong(
+            "pauses between attempts",
+            mistake="pause too long",
+            change={"sleep(pause)": "sleep(pause * (attempt + 1) / 2)"},
+        ),
     ],
     "publish_with_history": [
         Right("""

@@ -181,7 +181,7 @@ def _(trial: Trial) -> None:
 
 @publish_until_heard.requirement("pauses between attempts")
 def _(trial: Trial) -> str:
-    for attempts, pause in ((4, 0.03), (2, 0.12)):
+    for attempts, pause in ((4, 0.03), (3, 0.12)):
         _expect_pauses(trial, attempts, pause)
     _retry(trial, attempts=3, pause=30, heard_at=1)
     return "You waited for a late subscriber, sent no duplicates, and gave up when you should."

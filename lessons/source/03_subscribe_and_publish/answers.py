@@ -123,5 +123,11 @@ ANSWERS = {
             change={"pubsub.listen()": "iter(lambda: pubsub.get_message(timeout=1), None)"},
         ),
         Wrong("runs until shutdown", change={' == b"shutdown"': '.startswith(b"shutdown")'}),
+        Wrong(
+            "sets aside what has no handler",
+            change={
+                'handlers[message["channel"].decode()]': 'handlers.get(name := message["channel"].decode()) or handlers[name.split(":")[0]]'
+            },
+        ),
     ],
 }

@@ -54,7 +54,8 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> None:
     events = ("paid", "failed:retried", "unfailed", "failed-over", "fulfilled", "mailed", "fail")
     _expect_quiet(trial, [f"orders:eu:{event}" for event in events])
-    _expect_quiet(trial, ["orders:failed", *_misspelt("orders:eu", ":failed", "")])
+    _expect_quiet(trial, ["orders:failed", "orders:eu:failed:"])
+    _expect_quiet(trial, _misspelt("orders:eu", ":failed", ""))
 
 
 @pager_patterns.requirement("is quiet for look-alikes")
@@ -275,7 +276,7 @@ route = Exercise("route")
 
 Publication = tuple[str | bytes, bytes]
 
-_HANDLED = ("orders", "thé", "prices:tea", "prices:shutdown")
+_HANDLED = ("orders", "thé", "prices", "prices:tea", "prices:shutdown")
 _ORDER = ("orders", '{"id": 1001, "name": "Zoë"}'.encode())
 
 

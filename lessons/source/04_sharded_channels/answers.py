@@ -57,6 +57,7 @@ ANSWERS = {
             change={"str(order_id)": "str(hash(str(order_id)))"},
         ),
         Right(change={"str(order_id)": "str(order_id % 12)", "orders:": "orders:{order_id}:"}),
+        Right(change={"str(order_id)": 'f"shard{order_id % 8}"', "orders:": "orders:{order_id}:"}),
     ],
     "follow": [
         Right("""

@@ -132,7 +132,7 @@ def _(trial: Trial) -> str:
     trial.given(f"The orders {_RUN[0]} to {_RUN[-1]}, on a cluster of three nodes.")
     slots = {_slot(trial, trial.shared(_all_channels)[order][0]) for order in _RUN}
     nodes = {slot * 3 // SLOTS for slot in slots}
-    if len(slots) <= len(_RUN) / 3 or len(nodes) < 3:
+    if len(slots) <= 6 or len(nodes) < 3:  # so few slots cannot be shared out evenly for long
         advice = "Orders that share a tag are all on one node. Let the tag be the order's own."
         happened = f"They share {len(slots)}, on {len(nodes)} of the nodes."
         trial.wrong("hot slot", "Many slots, on every node.", happened, advice)

@@ -60,6 +60,11 @@ ANSWERS = {
                 'not frame.raw.startswith(b">")': 'not frame.raw.startswith(b">") and frame.label != b"message"'
             },
         ),
+        Wrong(
+            "keeps every reply",
+            says="#f",
+            change={'not frame.raw.startswith(b">")': 'frame.kind in "+-:$*_,%~="'},
+        ),
     ],
     "ask": [
         Right("""
@@ -137,6 +142,13 @@ ANSWERS = {
             says="Nobody is counted",
             change={
                 "if isinstance(frame, list)": "if frame == 0:\n                    break\n                if isinstance(frame, list)"
+            },
+        ),
+        Wrong(
+            "waits for a slow answer",
+            mistake="gave up early",
+            change={
+                "if connection.can_read(timeout=left):": "if not connection.can_read(timeout=min(left, 0.5)): break\n            else:"
             },
         ),
     ],

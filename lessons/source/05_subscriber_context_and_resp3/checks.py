@@ -84,6 +84,7 @@ def _(trial: Trial) -> None:
     for command in (
         *("PING", "PING", "ECHO >hello", "ECHO message", "GET nothing", "EXISTS nothing"),
         *("INFO cluster", "GETRANGE nothing 0 0"),
+        *("EVAL redis.setresp(3);return(false) 0", "EVAL return{big_number='12'} 0"),
         *("LRANGE nothing 0 -1", "HGETALL prices", "SMEMBERS teas", "ZSCORE rank assam", "OOPS"),
     ):
         session.ask(command, "reply lost", "Every frame whose first byte is not `>` is a reply.")
@@ -244,6 +245,17 @@ def _(trial: Trial) -> None:
     service.answer(b"11 left")
 
 
+@ask.requirement("waits for a slow answer")
+def _(trial: Trial) -> None:
+    service = trial.shared(_Service)
+    service.begin("tea", 30, "All is quiet for more than a second, and then the answer comes.")
+    if futures.wait([service.call], 1.1).done and trial.finish(service.call) is None:
+        happened = f"You returned None after {trial.took:.2f} s."
+        advice = "Whatever ends one read does not end your wait. Go by the clock."
+        trial.wrong("gave up early", "You wait for up to 30 s.", happened, advice)
+    service.answer(b"10 left")
+
+
 @ask.requirement("returns None after the timeout")
 def _(trial: Trial) -> None:
     trial.shared(_Service).stay_silent(timeout=0.1, news_until=0)
@@ -258,6 +270,7 @@ def _(trial: Trial) -> None:
 @ask.requirement("takes no late answer for the next one")
 def _(trial: Trial) -> None:
     service = trial.shared(_Service)
+    service.settle()  # or the previous call's UNSUBSCRIBE may be the one that is caught
     service.relay.before(
         ("UNSUBSCRIBE", "PUNSUBSCRIBE"),
         lambda _: trial.admin.publish(service.reply_to, _LATE),

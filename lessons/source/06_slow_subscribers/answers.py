@@ -33,6 +33,13 @@ ANSWERS = {
                 return sorted(behind, key=behind.get, reverse=True)
         """,
         ),
+        Wrong(
+            "finds every kind of subscriber", change={"if int(": 'if each["flags"] == "P" and int('}
+        ),
+        Wrong(
+            "names them all, however many",
+            change={"for each in behind]": "for each in behind[:6]]"},
+        ),
     ],
     "publish_by_reference": [
         Right("""
@@ -83,6 +90,11 @@ ANSWERS = {
                     pass
                 client.publish(channel, key)
         """),
+        Wrong(
+            "never leaves it without an expiry",
+            says="Nobody listens",
+            change={"(channel, key)": "(channel, key) or client.persist(key)"},
+        ),
     ],
     "drain": [
         Right("""

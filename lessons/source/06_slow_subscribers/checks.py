@@ -63,13 +63,20 @@ def _(trial: Trial) -> None:
 
 
 @slow_subscribers.requirement("names no other client")
-def _(trial: Trial) -> str:
+def _(trial: Trial) -> None:
     trial.admin.set("report", _CHUNK)
     link = trial.own(Link(trial.server))
     link.call("CLIENT", "SETNAME", "export")
     link.send(encode("GET", "report") * 300)
     eventually(lambda: dict(_backlogs(trial, "normal")).get("export", 0) > _MB)
     _expect_names(trial, 200_000, "`export` has megabytes of unread replies, but is no subscriber.")
+
+
+@slow_subscribers.requirement("names them all, however many")
+def _(trial: Trial) -> str:
+    for number in range(6):
+        _fall_behind(trial, f"till-{number}", _MB if number == 5 else 0, channel="tills")
+    _expect_names(trial, 0, "Six tills fall behind as well.", in_order=False)  # their buffers tie
     return "You found every slow subscriber, worst first, and accused nobody else."
 
 
@@ -85,6 +92,8 @@ def _fall_behind(
     link = trial.own(Link(trial.server, protocol))
     link.call("CLIENT", "SETNAME", name)
     own_id, channel = link.call("CLIENT", "ID").value, channel or name
+    if protocol == 3:
+        link.call("CLIENT", "TRACKING", "ON")  # so that `P` is not its only flag
     link.call(command, channel)
     if command != "SUBSCRIBE":
         link.call("PING")  # so that its `cmd` does not give it away
@@ -207,6 +216,9 @@ def _(trial: Trial) -> str:
     relay.after(None, look_for_a_leak)
     trial.given("The server is looked at after each command, as a crash would leave it.")
     trial.call(trial.client(relay), "reports", _REPORT, 600)
+    trial.shared(every_channel).close()
+    trial.given("Nobody listens to `gifts`. The server is looked at after each command.")
+    trial.call(trial.client(relay), "gifts", _REPORT, 600)
     return "Subscribers got short names, and each led to its payload until it expired."
 
 
