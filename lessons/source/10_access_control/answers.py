@@ -91,5 +91,13 @@ ANSWERS = {
             says="Lock the door",
             change={_KILL: "", "admin.execute": f"{_KILL}; admin.execute"},
         ),
+        Wrong(
+            "outruns a client that reconnects",
+            mistake="still connected",
+            change={
+                "user=name": 'user=name, _type="pubsub"',
+                "admin.execute": f"{_KILL}; admin.execute",
+            },
+        ),
     ],
 }

@@ -295,10 +295,14 @@ def _(trial: Trial) -> str:
     reseller, relay = _Customer(trial, "reseller"), trial.relay()
     for name in (None, "CLIENT"):
         relay.after(name, lambda _: reseller.connect("SUBSCRIBE", "orders"))
-    trial.given("`reseller` tries to log in and subscribe again after each of your commands.")
+        relay.after(name, lambda _: reseller.connect("PING"))
+    trial.given("After each of your commands, `reseller` tries to log in twice and subscribe once.")
     trial.call(trial.client(relay), "reseller")
     if reseller.hears_an_order():
         off = not _logs_in(trial, "reseller", "secret")
         advice = "It is off now, but got in first. Lock the door before you throw them out."
         trial.wrong("came back", "No more orders reach it.", "One did.", advice if off else "")
+    if left := reseller.connections():
+        advice = "It could subscribe there. Once the user is off, kill every connection of it."
+        trial.wrong("still connected", "No connection is left.", f"It has {left}.", advice)
     return "The partner is out and stays out, nobody else noticed, and one word would undo it."

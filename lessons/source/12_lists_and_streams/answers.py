@@ -216,6 +216,18 @@ ANSWERS = {
         ),
         Wrong(
             "treats those in the same way",
+            says="claimed with it",
+            source=_CONSUME,
+            change={
+                "entries = (await client.xautoclaim(stream, group, me, idle))[1]": """entries = []
+        with contextlib.suppress(Exception):
+            for name, fields in (await client.xautoclaim(stream, group, me, idle))[1]:
+                handle(fields)
+                await client.xack(stream, group, name)"""
+            },
+        ),
+        Wrong(
+            "treats those in the same way",
             change={
                 "            if not entries:": "            for each, _ in entries:\n                client.xack(stream, group, each)\n            if not entries:"
             },

@@ -420,6 +420,20 @@ def _(trial: Trial) -> None:
 
 @consume.requirement("treats those in the same way")
 def _(trial: Trial) -> str:
+    (group := Group(trial, "leftovers")).create()
+    for item in ("jam", "mug"):
+        group.abandon(item, 100_000)
+    group.failures = {"jam": [PaperJam()] * 1000}
+    trial.given(
+        "A colleague abandoned `jam` and `mug` long ago, and `handle` raises for `jam`.",
+        raises={PaperJam: _CARRY_ON},
+    )
+    group.start("gus")
+    group.settle()
+    if group.pending().get("mug") != "gone":  # an answer may not have looked yet
+        group.expect(["mug"], "held up", "One failure must not cost the entries claimed with it.")
+    group.end()
+
     (group := Group(trial, "retries")).create()
     group.abandon("abandoned")
     group.add("new")

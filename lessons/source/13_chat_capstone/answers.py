@@ -167,6 +167,14 @@ ANSWERS = {
         Wrong("drops the oldest at the limit", change={"Queue(limit)": "Queue(20)"}),
         Wrong("drops the oldest at the limit", change={"self.queue.get_nowait()": "return"}),
         Wrong(
+            "drops the oldest at the limit",
+            mistake="unbounded",
+            change={
+                "self.queue = websocket, asyncio.Queue(limit)": "self.queue, self.limit = websocket, asyncio.Queue(), limit",
+                "await self.websocket.send(await self.queue.get())": "text = await self.queue.get()\n            if self.queue.qsize() < self.limit: await self.websocket.send(text)",
+            },
+        ),
+        Wrong(
             "can be cancelled during a send",
             says="even from `send`",
             change={
@@ -283,6 +291,11 @@ ANSWERS = {
             "announces each new connection, once subscribed",
             mistake="gap hidden",
             change={_SYNC + "for": "for"},
+        ),
+        Wrong(
+            "can start while the broker is down",
+            says="can fail too",
+            change={"interrupted = False": "interrupted = not await self.client.ping()"},
         ),
     ],
 }

@@ -238,6 +238,11 @@ def _(trial: Trial) -> None:
         phone.run()
         phone.expect(texts[-limit:], "wrong texts kept", "Keep the newest `limit` texts.")
 
+    trial.given("`limit` is 3. 50 texts are put, and `run` has not started.")
+    if (held := Phone(trial, 3).held_of(50)) > 10:  # a variable may hold one that was dropped
+        advice = "Drop the oldest in `put`. While a user is stalled, `run` cannot."
+        trial.wrong("unbounded", "You hold 3 texts.", f"You hold {held}.", advice)
+
 
 @outbox.requirement("can be cancelled during a send")
 def _(trial: Trial) -> None:
@@ -447,7 +452,7 @@ def _(trial: Trial) -> None:
 
 
 @chat_worker.requirement("announces each new connection, once subscribed")
-def _(trial: Trial) -> str:
+def _(trial: Trial) -> None:
     site = trial.shared(Site)
     trial.given("The broker comes back.", raises={redis.ConnectionError: _BROKER_DOWN})
     _expect_notices(trial, site, trial.server.restart)
@@ -465,6 +470,24 @@ def _(trial: Trial) -> str:
     site.reach()
     _expect_notices(trial, site, lambda: trial.admin.client_kill_filter(_type="pubsub"))
     slow.vanish()
+    site.empty()
+
+
+@chat_worker.requirement("can start while the broker is down")
+def _(trial: Trial) -> str:
+    trial.given(
+        "Two new workers start while the broker is down. Then it comes back.",
+        raises={
+            redis.ConnectionError: "The first `connect` can fail too. Put it inside the `try`."
+        },
+    )
+    trial.server.kill()
+    site = Site(trial)
+    site.until(lambda: all(len(pauses) > 1 for pauses in site.pauses))
+    trial.server.restart()
+    for worker in range(2):
+        site.join(worker, "early")
+    site.reach()
     site.empty()
     return "200 users on two workers chatted on through a stalled browser and a broker restart."
 

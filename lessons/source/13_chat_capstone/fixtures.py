@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import inspect
 import itertools
 import threading
@@ -300,6 +301,10 @@ class _Member:
         return "<member>"
 
 
+class _Text(str):
+    """Unlike a plain `str`, it can have a weak reference."""
+
+
 class Phone:
     """An instance of `Outbox`, and a websocket for it that stalls at an exact text."""
 
@@ -338,6 +343,19 @@ class Phone:
                     self.trial.protest("put waits", "A plain `def put`.", "It must be awaited.")
 
         self.trial.invoke(put_all)
+
+    def held_of(self, count: int) -> int:
+        """Put so many texts, and return how many of them are still in memory."""
+        alive = weakref.WeakSet[_Text]()
+
+        def put_all() -> None:
+            for number in range(count):
+                alive.add(text := _Text(number))
+                self.outbox.put(text)
+
+        self.trial.invoke(put_all)
+        gc.collect()
+        return len(alive)
 
     def run(self) -> None:
         async def run() -> None:

@@ -52,6 +52,7 @@ ANSWERS = {
             says="only the newest 10",
             change={"acl_log(128)": "acl_log()"},
         ),
+        Wrong("notices a refused channel", change={"acl_log(128)": "acl_log(50)"}),
         Wrong("notices a nearly full server", change={"> 0.8": ">= 0.8"}),
         Wrong("notices too many patterns", change={"> 1000": ">= 1000"}),
         Wrong(

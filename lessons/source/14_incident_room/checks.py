@@ -183,10 +183,10 @@ def _(trial: Trial) -> None:
     mailer.call("SUBSCRIBE", "invoices")
     patient.lasting.add("channel refused")
     patient.expect("A user was refused the channel `invoices`.", advice="See `ACL LOG`.")
-    for number in range(30):
+    for number in range(120):
         mailer.call("GET", f"key:{number}")
     advice = "With no count, `acl_log` gives only the newest 10. The log holds up to 128."
-    patient.expect("A channel was refused, and after it 30 keys.", advice=advice)
+    patient.expect("A channel was refused, and after it 120 keys.", advice=advice)
 
 
 @diagnose.requirement("notices a nearly full server")
