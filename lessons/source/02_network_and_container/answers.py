@@ -125,5 +125,10 @@ ANSWERS = {
                 "{name for name, found in findings.items() if found}": "[name for name in findings if findings[name]][:1]"
             },
         ),
+        Wrong(
+            "knows the other ways to be reachable",
+            mistake="false alarm",
+            change={'host["NetworkMode"] == "host"': '"host" in host["NetworkMode"]'},
+        ),
     ],
 }

@@ -230,6 +230,8 @@ class _Wait:
         eventually(lambda: _cli(self.container, "PING") == "PONG", _SLOW)
         self.asks: list[float] = []  # when each began
         self.pauses: list[float] = []
+        self.delays: list[float] = []  # of every call so far, before it first asked
+        self._began = 0.0
         self.before_ask: Callable[[], object] = lambda: None
         check, api, ended = threading.current_thread(), self.engine.api, 0.0
         create, start = api.exec_create, api.exec_start
@@ -237,6 +239,7 @@ class _Wait:
         def exec_create(*args: Any, **options: Any) -> Any:
             if threading.current_thread() is not check:
                 self.pauses += [time.monotonic() - ended] if self.asks else []
+                self.delays += [] if self.asks else [time.monotonic() - self._began]
                 self.asks.append(time.monotonic())
                 self.before_ask()
             return create(*args, **options)
@@ -268,7 +271,7 @@ class _Wait:
         self.trial.given(
             f"{situation} `timeout` is {timeout}.", raises={APIError: stopped}, hangs=hangs
         )
-        self.asks, self.pauses = [], []
+        self.asks, self.pauses, self._began = [], [], time.monotonic()
         return self.trial.start(self.container, timeout)
 
     def expect(
@@ -334,6 +337,9 @@ def _(trial: Trial) -> None:
     if (pause := min(wait.pauses, default=0)) >= 2:
         happened = f"You paused for {pause:.0f} s between attempts."
         trial.wrong("slow to notice", "`True` as soon as it answers.", happened, "Sleep briefly.")
+    if (delay := min(wait.delays, default=0)) >= 2:
+        happened = f"Each call let {delay:.0f} s pass before it first asked."
+        trial.wrong("slow to ask", "`True` as soon as it answers.", happened, "Ask at once.")
 
 
 @wait_until_ready.requirement("gives up at once on a stopped container")
@@ -415,6 +421,8 @@ def _(trial: Trial) -> None:
     _audit(trial, "reachable", publish_all_ports=True, advice=advice)
     _audit(trial, "reachable", publish_all_ports=True, ports={6379: _LOCAL}, advice=advice)
     _audit(trial, "reachable", network_mode="host", advice="On that network, every port is open.")
+    network = trial.shared(_docker)[0].networks.create(f"hosting-{secrets.token_hex(4)}")
+    _audit(trial, network=network.name, advice="That is a bridge network, whatever its name.")
 
 
 @audit.requirement("notices a writable container")
