@@ -1,5 +1,19 @@
 from lab.testing import Right, Wrong
 
+CHOOSE_THEN_WRITE = """
+    import datetime
+    def take_over(db, worker, lease):
+        with db.transaction():
+            row = db.execute(
+                "SELECT id::text, body, progress FROM jobs WHERE done IS false AND "
+                "(now() - claimed_at > %s OR owner IS NULL) "
+                "ORDER BY 1 LIMIT 1 FOR UPDATE SKIP LOCKED",
+                [datetime.timedelta(seconds=lease)],
+            ).fetchone()
+            query = "UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s"
+            return row and db.execute(query, [worker, row[0]]) and list(row)
+"""
+
 ANSWERS = {
     "claim": [
         Right("""
@@ -49,6 +63,13 @@ ANSWERS = {
                 "def claim": "from datetime import datetime\ndef claim",
                 "now()": "%s",
                 "[worker,": "[worker, datetime.now(),",
+            },
+        ),
+        Wrong(
+            "has one winner in a race",
+            mistake="no winner",
+            change={
+                "id = %s AND": "id IN (SELECT id FROM jobs WHERE id = %s FOR UPDATE SKIP LOCKED) AND"
             },
         ),
     ],
@@ -104,21 +125,13 @@ ANSWERS = {
             says="with an error",
             change={"redis.RedisError": "redis.ConnectionError, redis.TimeoutError"},
         ),
+        Wrong(
+            "stores a job for each body",
+            change={"Jsonb(body)": "Jsonb({name: body[name] for name in body if body[name]})"},
+        ),
     ],
     "take_over": [
-        Right("""
-            import datetime
-            def take_over(db, worker, lease):
-                with db.transaction():
-                    row = db.execute(
-                        "SELECT id::text, body, progress FROM jobs WHERE done IS false AND "
-                        "(now() - claimed_at > %s OR owner IS NULL) "
-                        "ORDER BY 1 LIMIT 1 FOR UPDATE SKIP LOCKED",
-                        [datetime.timedelta(seconds=lease)],
-                    ).fetchone()
-                    query = "UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s"
-                    return row and db.execute(query, [worker, row[0]]) and list(row)
-        """),
+        Right(CHOOSE_THEN_WRITE),
         Wrong("returns `(id, body, progress)`, or `None`", change={"fetchone()": "fetchall()"}),
         Wrong(
             "takes a job with no owner, or whose lease has run out",
@@ -147,6 +160,17 @@ ANSWERS = {
         Wrong(
             "leaves a job whose lease still runs",
             change={"[worker, lease]": "[worker, int(lease)]"},
+        ),
+        Wrong(
+            "takes a job with no owner, or whose lease has run out",
+            says="last of 9 tins",
+            change={"NOT done": "NOT done AND progress < (body ->> 'tins')::int"},
+        ),
+        Wrong(
+            "never shares a job with a rival",
+            mistake="locked too much",
+            source=CHOOSE_THEN_WRITE,
+            change={" LIMIT 1": ""},
         ),
     ],
 }

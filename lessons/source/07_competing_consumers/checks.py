@@ -81,6 +81,15 @@ def _(trial: Trial) -> str:
     trial.given("A rival claims the job just before you write, unless you have it locked.")
     result, taken = jobs.race(str(job.id), "bo")
     expect_winner(job, result, rival_won=bool(taken))
+
+    job = jobs.add(3)
+    trial.given("A rival has begun to claim the job, and rolls back just after you start.")
+    jobs.rival.execute("UPDATE jobs SET owner = 'rival' WHERE id = %s", [job.id])
+    waited = jobs.waits(call := jobs.start(str(job.id), "bo"))
+    jobs.rival.rollback()
+    if (result := jobs.finish(call)) != job.body:
+        advice = "" if waited else "A lock is not an owner. Wait to see how the rival ends."
+        trial.wrong("no winner", f"{job.body}.", f"You returned {brief(result)}.", advice)
     return "You took the free jobs, left the owned ones, and lost a dead heat gracefully."
 
 
@@ -88,7 +97,8 @@ submit = Exercise("submit")
 
 
 def _bodies(trial: Trial, count: int) -> list[dict[str, Any]]:
-    return [{"order": trial.random.randrange(9999), "note": "Zoë's"} for _ in range(count)]
+    rest = {"note": "Zoë's", "gift": None, "tip": 0}
+    return [{"order": trial.random.randrange(9999), **rest} for _ in range(count)]
 
 
 def _expect_stored(jobs: Jobs, bodies: list[dict[str, Any]]) -> None:
@@ -111,11 +121,11 @@ def _announced(pane: Recorder) -> list[str]:
     return sorted(spell(message.data) for message in pane.messages)
 
 
-def _fail_an_insert(jobs: Jobs, place: int) -> tuple[Future[Any], int]:
+def _fail_an_insert(jobs: Jobs, place: int, count: int = 3) -> tuple[Future[Any], int]:
     """Return the ended call, and how many jobs others could see while that insert ran."""
-    bodies, used = _bodies(jobs.trial, 3), {"order": 1, "coupon": "TEA10"}
+    bodies, used = _bodies(jobs.trial, count), {"order": 1, "coupon": "TEA10"}
     bodies[place] |= used
-    jobs.trial.given(f"Insert {place + 1} of 3 fails: a rival has just used its coupon.")
+    jobs.trial.given(f"Insert {place + 1} of {count} fails: a rival has just used its coupon.")
     jobs.rival.execute("INSERT INTO jobs (body) VALUES (%s)", [json.dumps(used)])
     jobs.waits(call := jobs.start(jobs.trial.client(), bodies))
     visible = len(jobs.rows())
@@ -174,15 +184,15 @@ def _(trial: Trial) -> None:
 
 @submit.requirement("stores all or none")
 def _(trial: Trial) -> None:
-    for place in 2, 1, 0:
+    for place, size in (2, 3), (1, 3), (0, 3), (109, 110):
         jobs, pane = Jobs.emptied(trial), trial.watch("jobs")
-        _, visible = _fail_an_insert(jobs, place)
+        _, visible = _fail_an_insert(jobs, place, size)
         if count := max(visible, len(jobs.rows())):
             happened = f"Workers could see {count} of them."
             advice = (
                 "Each statement commits by itself, unless you open a transaction round them all."
             )
-            trial.wrong("half a batch", "None of the three is stored.", happened, advice)
+            trial.wrong("half a batch", "None of them is stored.", happened, advice)
         if heard := _announced(pane):
             happened = f"`jobs` carried {brief(heard)}."
             trial.wrong("announced a failed batch", "Nothing is announced.", happened)
@@ -262,6 +272,11 @@ def _(trial: Trial) -> None:
         state = f"`owner` is {owner!r}, and `claimed_at` is {age} s ago"
         trial.given(f"bo sweeps, and `lease` is {lease}. The only job's {state}.")
         _expect_job(trial, jobs.call("bo", lease), job, "job left waiting")
+    jobs = Jobs.emptied(trial)
+    job = jobs.add(1, "ana", 900)._replace(progress=9)
+    jobs.admin.execute("UPDATE jobs SET progress = 9")
+    trial.given("ana packed the last of 9 tins, and died before she could set `done`.")
+    _expect_job(trial, jobs.call("bo", 60), job, "job left waiting")
 
 
 @take_over.requirement("leaves a job whose lease still runs")
@@ -336,6 +351,10 @@ def _(trial: Trial) -> str:
         both = jobs.add(1, owner, age), jobs.add(2, owner, age)
         trial.given("Two jobs are free. Just before you write, a rival takes any that is unlocked.")
         result, taken = jobs.race("bo", 60)
+        if taken is None:
+            happened = "You had both locked, so the rival found none."
+            advice = "`FOR UPDATE` locks every row that it returns. Add `LIMIT 1`."
+            trial.wrong("locked too much", "A job each.", happened, advice)
         if str(taken) in str(result):
             advice = "A lock ends with its transaction, so choose and write in one statement."
             trial.wrong("claimed twice", "A job each.", "You took the rival's job too.", advice)
