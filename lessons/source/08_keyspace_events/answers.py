@@ -1,5 +1,18 @@
 from lab.testing import Right, Wrong
 
+IN_A_THREAD = """
+    def watch_sessions(client, db, on_expired, stop):
+        def on_event(message):
+            key = message["channel"].split(b":", 1)[1]
+            if message["data"] == b"expired" and client.ttl(key) == -2:
+                on_expired(key[len("session:") :].decode(errors="ignore"))
+        pubsub = client.pubsub()
+        pubsub.psubscribe(**{f"__keyspace@{db}__:session:*": on_event})
+        thread = pubsub.run_in_thread(sleep_time=0.05)
+        stop.wait()
+        thread.stop()
+"""
+
 ANSWERS = {
     "enable_expiry_events": [
         Right("""
@@ -23,18 +36,7 @@ ANSWERS = {
         Wrong("adds the fewest flags", change={'"Ex"': '("KE" if "A" in flags else "Ex")'}),
     ],
     "watch_sessions": [
-        Right("""
-            def watch_sessions(client, db, on_expired, stop):
-                def on_event(message):
-                    key = message["channel"].split(b":", 1)[1]
-                    if message["data"] == b"expired" and client.ttl(key) == -2:
-                        on_expired(key[len("session:") :].decode(errors="ignore"))
-                pubsub = client.pubsub()
-                pubsub.psubscribe(**{f"__keyspace@{db}__:session:*": on_event})
-                thread = pubsub.run_in_thread(sleep_time=0.05)
-                stop.wait()
-                thread.stop()
-        """),
+        Right(IN_A_THREAD),
         Wrong(
             "reports each expired session's id, as a `str`",
             says="'a'",
@@ -79,6 +81,26 @@ ANSWERS = {
                 "while not stop.is_set():": "key = None\n        while key or not stop.is_set():",
                 "timeout=0.1": "timeout=1",
             },
+        ),
+        Wrong(
+            "runs until `stop` is set",
+            mistake="still running",
+            source=IN_A_THREAD,
+            change={"thread.stop()": "pass"},
+        ),
+        Wrong(
+            "runs until `stop` is set",
+            mistake="deaf for a moment",
+            source="""
+                def watch_sessions(client, db, on_expired, stop):
+                    while not stop.is_set():
+                        with client.pubsub() as pubsub:
+                            pubsub.subscribe(f"__keyevent@{db}__:expired")
+                            while not stop.is_set() and (message := pubsub.get_message(timeout=0.5)):
+                                key = message["data"] if message["type"] == "message" else b""
+                                if key.startswith(b"session:") and not client.exists(key):
+                                    on_expired(key[8:].decode(errors="replace"))
+            """,
         ),
     ],
     "subscribe_everywhere": [

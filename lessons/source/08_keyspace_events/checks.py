@@ -11,7 +11,7 @@ from lab.servers import Clustered
 from lab.waiting import eventually
 
 _SETTING = "notify-keyspace-events"
-_OTHER_TEAMS = ("", "Kg", "E$", "Kx", "Ex", "KA", "AKE", "Elhsz", "Ktem", "g", "Kn", "Am")
+_OTHER_TEAMS = ("", "Kg", "E$", "Kx", "Ex", "KA", "AKE", "Elhsz", "Ktem", "g", "Kn", "Am", "Kd")
 
 
 def _expire(client: Any, key: str | bytes) -> None:
@@ -75,10 +75,11 @@ class _Watcher:
         self.shop: Any = trial.own(trial.server.client(db=db))
         self._fences = 0
         trial.admin.config_set(_SETTING, "KEA")
-        relay, subscribed = trial.relay(), threading.Event()
-        relay.after(SUBSCRIBES, lambda _: subscribed.set())
+        self.relay, subscribed = trial.relay(), threading.Event()
+        self.relay.after(SUBSCRIBES, lambda _: subscribed.set())
         trial.given(f"`db` is {db}, and a session expires there.")
-        self.call = trial.start(trial.client(relay, db=db), db, self.reported.append, self.stop)
+        client = trial.client(self.relay, db=db)
+        self.call = trial.start(client, db, self.reported.append, self.stop)
         if not trial.until(self.call, subscribed.is_set):
             trial.wrong("not subscribed", "A subscription to the events.", "You made none.")
         self.reports()
@@ -192,8 +193,18 @@ def _(trial: Trial) -> None:
 def _(trial: Trial) -> str:
     watcher, other = trial.shared(_Watcher), trial.shared(_in_database_1)
     trial.stop(other.call, other.stop)
+    resubscribed = threading.Event()
+
+    def expire_meanwhile(_: object) -> None:
+        _expire(watcher.shop, "session:meanwhile")
+        resubscribed.set()
+
     trial.given("Nothing happens for over a second, and then a session expires.")
+    watcher.relay.before(SUBSCRIBES, expire_meanwhile, once=True)
     futures.wait([watcher.call], 1.3)
+    if resubscribed.is_set():
+        advice = "It expired while you were subscribing again. Keep one subscription throughout."
+        watcher.expect(["meanwhile"], "deaf for a moment", advice)
     watcher.reports()
 
     def has_returned() -> bool:
@@ -206,6 +217,13 @@ def _(trial: Trial) -> str:
         advice = "Look at `stop.is_set()` after a message too, not only after a silence."
         trial.wrong("did not stop", "You return.", "You went on reading.", advice)
     trial.finish(watcher.call)
+
+    trial.given("You have returned, and later a session expires.")
+    if not eventually(lambda: not trial.subscriptions(), LIMIT / 2):
+        _expire(watcher.shop, "session:afterwards")
+        if eventually(lambda: "afterwards" in watcher.reported, LIMIT / 2):
+            advice = "Stop the thread or task that reads, before you return."
+            trial.wrong("still running", "No call.", "You reported 'afterwards'.", advice)
     return "You reported the real expiries, and nothing that only looked like one."
 
 
