@@ -108,6 +108,14 @@ ANSWERS = {
             says="speeds up",
             change={"(timeout=left):": "(timeout=min(left, 5)) or True:"},
         ),
+        Wrong(
+            "returns `None` after `timeout` seconds",
+            says="put it off",
+            change={
+                'subscribe(f"done:{job_id}")': 'psubscribe("done:*")',
+                "value = client": "deadline = time.monotonic() + timeout\n                value = client",
+            },
+        ),
     ],
     "subscribe_forever": [
         Right((settings.RECIPES / "resilient_subscriber_async.py").read_text(encoding="utf-8")),
@@ -194,6 +202,16 @@ ANSWERS = {
             change={
                 "while not stop.is_set():\n        if message": "message = True\n    while message or not stop.is_set():\n        if message",
                 "min(heartbeat / 4, 0.25)": "1 if heartbeat > 2 else 0.1",
+            },
+        ),
+        Wrong(  # the old connection's silence counts against the new one
+            "goes by `heartbeat`",
+            says="its own start",
+            change={
+                "deadline, pinged = time.monotonic() + heartbeat, False\n    while": 'deadline, pinged = vars(stop).get("overdue", (time.monotonic() + heartbeat, False))\n    while',
+                "if pinged:": "if pinged:\n                stop.overdue = deadline, pinged",
+                "yield message": 'vars(stop).pop("overdue", None)\n            yield message',
+                "min(heartbeat / 4, 0.25)": "0.1",
             },
         ),
     ],

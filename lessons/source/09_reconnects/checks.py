@@ -11,6 +11,7 @@ import redis
 
 from lab.grading import LIMIT, Exercise, Trial, brief
 from lab.instruments.relay import SUBSCRIBES, Command
+from lab.waiting import eventually
 
 from .dashboard import Dashboard
 from .waiter import LongWait, Timeout, Waiter
@@ -60,6 +61,8 @@ def _(trial: Trial) -> None:
     steps = (20, 0), (24, 3), (22, 0), (23, 0), (25, 0), (25, 0), (27, 1), (1, 0), (2, 0), (30, 2)
     _show(trial, [("jp", *step) for step in steps], "lost its place")
     _show(trial, [("kr", 90_000, 0), ("kr", 3, 0), ("kr", 90_002, 1)], "lost its place")
+    replay = [("nz", number, 0) for number in (500, *range(1, 121), 501)]
+    _show(trial, replay, "lost its place")
 
 
 @gap_detector.requirement("counts for each publisher apart")
@@ -126,6 +129,18 @@ def _(trial: Trial) -> None:
         if run.overrun > 0.9 and (run := Timeout(trial, timeout)).overrun > 0.9:
             trial.wrong("too late", f"`None`, after {timeout} s.", f"You took {run.took:.1f} s.")
     trial.shared(LongWait)
+
+    def has_returned() -> bool:
+        trial.admin.publish(f"done:{waiter.job}0", "")
+        return waiter.call.done()
+
+    trial.given("The job never finishes, though others keep doing so. `timeout` is 0.8.")
+    waiter = Waiter(trial).start(0.8)
+    if not eventually(has_returned, 0.8 + LIMIT):
+        advice = "Fix the deadline at the start. Another job's message must not put it off."
+        trial.wrong("too late", "`None`, after 0.8 s.", "You went on waiting.", advice)
+    if (result := trial.finish(waiter.call)) is not None:
+        trial.wrong("wrong result", "`None`.", f"You returned {brief(result)}.")
 
 
 @wait_for_result.requirement("does not poll")
@@ -230,13 +245,15 @@ class _Timing:
         return ""
 
     def _on_ping(self, _: Command) -> None:
-        if self._elapsed() > 0.2:  # one that goes with the subscription is no heartbeat
-            self._steps.setdefault("sent `PING`", self._elapsed())
-            self.run.link.go_silent()
+        # One that goes with the subscription is no heartbeat.
+        if self._elapsed() > 0.2 and not self._steps:
+            self._steps["sent `PING`"] = self._elapsed()
+            self.run.suffer("link half open", self.run.link.go_silent)
             self.run.link.before(SUBSCRIBES, self._on_subscribe)
 
     def _on_subscribe(self, _: Command) -> None:
         self._steps.setdefault("reconnected", self._elapsed())
+        time.sleep(self.HEARTBEAT / 3)
 
     def _elapsed(self) -> float:
         return time.monotonic() - self._began
@@ -409,7 +426,12 @@ def _(trial: Trial) -> None:
     trial.given(f"`heartbeat` is {_Timing.HEARTBEAT}. Nothing is published, or answers a `PING`.")
     for attempt in range(_TRIES):
         timing = _Timing(trial) if attempt else trial.shared(_Timing)
-        complaint = timing.complaint()
+        if not (complaint := timing.complaint()):
+            trial.given(
+                f"`heartbeat` is {_Timing.HEARTBEAT}. You have given up on a silent link, and each "
+                "new subscription takes a third of that to be confirmed."
+            )
+            timing.run.expect_resync("Count a new connection's silence from its own start.")
         timing.run.dismiss()
         if not complaint:
             return
