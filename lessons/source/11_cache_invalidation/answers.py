@@ -226,5 +226,22 @@ ANSWERS = {
                 "value = self.load(key)": "self.lock.acquire()\n        value = self.load(key)\n        self.lock.release()"
             },
         ),
+        Wrong(  # a silence ends the inner loop, and the next confirmation empties the cache
+            "drops no other key",
+            source=VERSIONED,
+            change={
+                "timeout=0.1": "timeout=0.5",
+                "self.hear(message)": "self.hear(message)\n                        else:\n                            break",
+            },
+        ),
+        Wrong(
+            "pauses, and subscribes again, when the link breaks",
+            says="when `listen` starts",
+            source=VERSIONED,
+            change={
+                "def listen(self, stop):": 'def listen(self, stop):\n        pubsub = self.client.pubsub()\n        pubsub.psubscribe("invalidate")',
+                'with self.client.pubsub() as pubsub:\n                    pubsub.psubscribe("invalidate")': "if True:",
+            },
+        ),
     ],
 }

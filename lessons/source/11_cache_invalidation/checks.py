@@ -15,7 +15,7 @@ from .shop import Pause, Shop
 
 change_price = Exercise("change_price")
 
-_CHANGES = ("tea", 480), ("Rosé & mint", 0), ("tea", 480)
+_CHANGES = ("tea", 480), ("Rosé & mint ", 0), ("tea", 480)
 _FAILURES = EOFError, ValueError, TimeoutError, redis.ConnectionError, Exception
 
 
@@ -99,7 +99,8 @@ class _Expiring:
 
     def __init__(self, trial: Trial, ttl: float, takes: float = 0, **values: object) -> None:
         self.trial, self.ttl, self.takes, self.values = trial, ttl, takes, values
-        self.now, self.failing, self.loads = 0.0, False, list[tuple[str, float, object]]()
+        self.now, self.loads = 0.0, list[tuple[str, float, object]]()
+        self.failure: Exception | None = None
         # Keys of its own, so that state which caches share is found only where it is looked for.
         self.suffix = f"#{trial.random.randrange(10**4)}"
         self.cache = trial.call(self._load, ttl, lambda: self.now)
@@ -124,10 +125,11 @@ class _Expiring:
             if result != (value := (self.loads if due else earlier)[-1][2]):
                 self.trial.wrong("wrong value", f"{value!r}.", f"You returned {brief(result)}.")
 
-    def fail_a_load(self, moment: float, name: str) -> None:
-        self.now, self.failing = moment, True
+    def fail_a_load(self, moment: float, name: str, kind: type[Exception]) -> None:
+        self.now, self.failure = moment, kind("the database gave no price")
         self.trial.given(
-            f"`ttl` is {self.ttl}. The value is too old at {moment} s, and `load` raises."
+            f"`ttl` is {self.ttl}. The value is too old at {moment} s, and `load` raises "
+            f"`{kind.__name__}`."
         )
         call = self.trial.start(name + self.suffix, of=self.cache.get)
         result = self.trial.finish(call, may_raise=Exception)
@@ -135,11 +137,11 @@ class _Expiring:
             expected = "An exception, since no value would keep the promise."
             mistake = "kept too long" if result else "error hidden"
             self.trial.wrong(mistake, expected, f"You returned {brief(result)}.")
-        self.failing = False
+        self.failure = None
 
     def _load(self, key: str) -> object:
-        if self.failing:
-            raise ConnectionError("the database is away")
+        if self.failure:
+            raise self.failure
         value = self.values.get(str(key).partition("#")[0], self.trial.random.randrange(1, 10**6))
         self.loads.append((key, self.now, value))
         self.now += self.takes
@@ -194,7 +196,8 @@ def _(trial: Trial) -> None:
 @expiring_cache.requirement("keeps its promise when a load fails")
 def _(trial: Trial) -> None:
     (cache := _Expiring(trial, 10)).play([(0, "tea")])
-    cache.fail_a_load(12, "tea")
+    for kind in ConnectionError, KeyError:
+        cache.fail_a_load(12, "tea", kind)
     cache.play([(13, "tea")], "A load failed at 12 s, which did not make the old value younger.")
 
 
@@ -268,11 +271,11 @@ def _(trial: Trial) -> None:
 @coherent_cache.requirement("drops no other key")
 def _(trial: Trial) -> None:
     shop, others = trial.shared(Shop), ("mug", "tea:green", "te", "Tea")
-    trial.given("`tea` is named, `mug` is published on another channel, and a moment passes.")
+    trial.given("`tea` is named, `mug` is published on another channel, and a second passes.")
     shop.expect_cached("tea", *others)
     shop.change("tea")
     trial.admin.publish("invalidate:staging", "mug")
-    futures.wait([shop.call], 0.25)
+    futures.wait([shop.call], 1.3)
     shop.settle()
     for key in others:
         if not shop.is_cached(key):
@@ -380,6 +383,11 @@ def _(trial: Trial) -> None:
     shop.disconnect()
     shop.reconnect()
     shop.settle()
+
+    trial.given("The server cannot be reached when `listen` starts.", raises=_CATCH)
+    late = Shop(trial, away=True)
+    late.settle()
+    late.stop.set()
 
 
 @coherent_cache.requirement("keeps nothing stale once it is confirmed")

@@ -29,9 +29,14 @@ class Pause:
 
 
 class Shop:
-    """With `retries`, the client is the kind that reconnects in silence."""
+    """With `retries`, the client is the kind that reconnects in silence.
 
-    def __init__(self, trial: Trial, retries: bool = False, linked: bool = True) -> None:
+    With `away`, the first attempts of `listen` to connect are refused.
+    """
+
+    def __init__(
+        self, trial: Trial, retries: bool = False, linked: bool = True, away: bool = False
+    ) -> None:
         self.trial, self.relay, self.timeline = trial, trial.relay(), trial.timeline("you")
         self.prices: dict[str, Any] = defaultdict(lambda: trial.random.randrange(10**6))
         self.loads, self.stop = Counter[str](), threading.Event()
@@ -43,7 +48,13 @@ class Shop:
         self.relay.before(SUBSCRIBES, self._hold)
         self.relay.after(SUBSCRIBES, lambda _: self._subscribed.set())
         self.cache = trial.call(trial.client(self.relay, retries), self._load)
+        if away:
+            self._open.set()
+            self.relay.cut(for_good=True)
         self.call = trial.start(self.stop, of=self.cache.listen)
+        if away:
+            self.until(lambda: self.relay.attempts > 1)
+            self.relay.resume()
         if linked:
             self.reconnect()
 
