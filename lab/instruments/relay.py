@@ -12,6 +12,8 @@ wait for its EXEC.
 import contextlib
 import socket
 import threading
+import time
+from collections import deque
 from collections.abc import Callable
 from typing import NoReturn
 
@@ -49,6 +51,7 @@ class Relay(Address):
         self._before, self._after = _Hooks(), _Hooks()
         self._wires: list[_Wire] = []
         self.attempts = 0  # to connect, the refused ones included
+        self.attempted_at = deque[float](maxlen=100)
         self._delay = 0.0
         self._flowing = threading.Event()
         self._flowing.set()
@@ -126,6 +129,7 @@ class Relay(Address):
         with self._listener:
             while not self._closed:
                 client, _ = self._listener.accept()
+                self.attempted_at.append(time.monotonic())
                 self.attempts += 1
                 with self._lock:
                     if self._refusing or not self.server.running:

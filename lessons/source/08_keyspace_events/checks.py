@@ -28,7 +28,7 @@ def _flags(trial: Trial, before: str) -> tuple[set[str], set[str], str]:
     trial.given(f"The flags are {before!r}.")
     trial.call(trial.client())
     after = trial.admin.config_get(_SETTING)[_SETTING]
-    old, new = (set(flags.replace("A", "Ag$lshzxet")) for flags in (before, after))
+    old, new = (set(flags.replace("A", "Ag$lshzxetd")) for flags in (before, after))
     return old, new, f"They are now {after!r}."
 
 

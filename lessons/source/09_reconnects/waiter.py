@@ -119,9 +119,9 @@ class Timeout:
 
         # A few looks at the start are fair, and so is a last one at the deadline.
         during = [each for each in waiter.commands if each[0] < waiter.began + timeout - 0.05]
-        looks = [at - during[0][0] for at, is_look in during if is_look]
+        looks = [at for at, is_look in during if is_look]
         self.polling = ""
-        if len(looks) > 4 or (looks and looks[-1] > 0.4):
+        if len(looks) > 4 or (looks and looks[-1] - looks[0] > 0.4):
             self.polling = f"You looked at the result {len(looks)} times, though nothing was said."
         elif (count := waiter.glances) > 4:
             self.polling = f"You called `get_message` {count} times with no time to wait."

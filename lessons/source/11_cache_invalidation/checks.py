@@ -372,13 +372,17 @@ def _(trial: Trial) -> None:
     first = shop.relay.attempts
     shop.relay.cut(for_good=True)
     shop.until(lambda: shop.relay.attempts > first)
-    for _ in range(8):
-        before, since = shop.relay.attempts, time.monotonic()
-        futures.wait([shop.call], 0.04)
-        made, seconds = shop.relay.attempts - before, time.monotonic() - since
-        if made > 4 + 100 * seconds:
-            happened = f"You made {made} in {seconds:.2f} s."
-            trial.wrong("no pause", "A pause between attempts to connect.", happened)
+    shop.relay.attempted_at.clear()
+    # A busy machine can lengthen a pause and never shorten one, so the shortest are what count.
+    futures.wait([shop.call], 0.35)
+    if len(shop.relay.attempted_at) > 4:
+        shop.until(lambda: len(shop.relay.attempted_at) > 30)
+    times = list(shop.relay.attempted_at)
+    if brisk := [
+        last - at for at, last in zip(times, times[2:], strict=False) if last - at < 0.015
+    ]:
+        happened = f"You made three in {min(brisk) * 1000:.0f} ms."
+        trial.wrong("no pause", "A pause between attempts to connect.", happened)
     shop.relay.resume()
     shop.disconnect()
     shop.reconnect()
