@@ -57,8 +57,9 @@ def _(trial: Trial) -> None:
 
 @slow_subscribers.requirement("tells namesakes apart")
 def _(trial: Trial) -> None:
-    _fall_behind(trial, "dashboard", _MB // 4, channel="second dashboard")
-    for threshold in (200_000, _backlogs(trial)[0][1]):
+    # Far enough behind to stay so, when the system enlarges its socket's buffer a moment later.
+    _fall_behind(trial, "dashboard", 2 * _MB, channel="second dashboard")
+    for threshold in (0, 200_000, _backlogs(trial)[0][1]):
         _expect_names(trial, threshold, "Two are called `dashboard`.")
 
 

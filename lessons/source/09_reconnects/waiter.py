@@ -9,6 +9,7 @@ from typing import Any
 
 from lab.grading import Trial, brief
 from lab.instruments.relay import SUBSCRIBES, naming
+from lab.waiting import eventually
 
 
 def _oversee_waits(client: Any, allow: Callable[[Any], Any]) -> None:
@@ -83,24 +84,29 @@ class LongWait(Waiter):
 
     def __init__(self, trial: Trial) -> None:
         super().__init__(trial)
-        self.looks, self._skipped = 0, 0.0
+        self.looks, self._skipped, self._at_rest = 0, list[float](), False
         self.relay.after(self.is_look, self._count)
         trial.given(self.SITUATION)
         self.start(self.TIMEOUT)
-        if not futures.wait([self.call], 0.3).done:
+        eventually(self._has_shown_enough, 2)  # an answer that waits in `listen` shows nothing
+        if not self.call.done():
             self.finish_job()
-        result = trial.finish(self.call)
-        if result is None and not self.finished.is_set() and self._skipped < 0.9 * self.TIMEOUT:
-            happened = f"You returned `None` after waits of {self._skipped:.0f} s in all."
+        result, skipped = trial.finish(self.call), sum(self._skipped)
+        if result is None and not self.finished.is_set() and skipped < 0.9 * self.TIMEOUT:
+            happened = f"You returned `None` after waits of {skipped:.0f} s in all."
             trial.wrong("gave up early", "It waits for the job.", happened)
+
+    def _has_shown_enough(self) -> bool:
+        return self.call.done() or self._at_rest or self.looks > 4 or len(self._skipped) > 30
 
     def _count(self, _: object) -> None:
         self.looks += self.subscribed.is_set() and not self.finished.is_set()
 
     def _allow(self, timeout: Any) -> Any:
         if self.looks and timeout and timeout < self.TIMEOUT / 2:
-            self._skipped += timeout
+            self._skipped.append(timeout)
             return min(timeout, 0.01)
+        self._at_rest = bool(self.looks) and timeout != 0
         return timeout
 
 
