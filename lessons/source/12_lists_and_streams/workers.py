@@ -42,7 +42,8 @@ class Queue:
 
     def work(self, worker: str = "w1", handle: Callable[[object], object] | None = None) -> None:
         client = self.trial.shared(Trial.client)
-        self.trial.call(client, self.name, worker, handle or self.handle, limit=2 * LIMIT)
+        limit = 2 * LIMIT + len(self.timeline.sent) // 10
+        self.trial.call(client, self.name, worker, handle or self.handle, limit=limit)
 
     def work_and_die(self, command: int = 0, job: str | None = None) -> bool:
         """Kill `w1` after that command, or while it handles that job. Return whether it died."""
