@@ -58,7 +58,7 @@ def _(trial: Trial) -> None:
 @slow_subscribers.requirement("tells namesakes apart")
 def _(trial: Trial) -> None:
     # Far enough behind to stay so, when the system enlarges its socket's buffer a moment later.
-    _fall_behind(trial, "dashboard", 2 * _MB, channel="second dashboard")
+    _fall_behind(trial, "dashboard", 3 * _MB // 2, channel="second dashboard")
     for threshold in (0, 200_000, _backlogs(trial)[0][1]):
         _expect_names(trial, threshold, "Two are called `dashboard`.")
 
