@@ -38,7 +38,7 @@ ANSWERS = {
         ),
         Wrong(
             "names them all, however many",
-            change={"for each in behind]": "for each in behind[:6]]"},
+            change={"for each in behind]": "for each in behind[:10]]"},
         ),
     ],
     "publish_by_reference": [

@@ -57,10 +57,12 @@ def _(trial: Trial) -> None:
 
 @slow_subscribers.requirement("tells namesakes apart")
 def _(trial: Trial) -> None:
-    # Far enough behind to stay so, when the system enlarges its socket's buffer a moment later.
+    # The server rotates its list of clients. With two pairs, one is always listed worst first.
     _fall_behind(trial, "dashboard", 3 * _MB // 2, channel="second dashboard")
-    for threshold in (0, 200_000, _backlogs(trial)[0][1]):
-        _expect_names(trial, threshold, "Two are called `dashboard`.")
+    _fall_behind(trial, "packer", 4 * _MB)
+    _fall_behind(trial, "packer", 3 * _MB // 4, channel="second packer")
+    for threshold in (200_000, _backlogs(trial)[0][1]):
+        _expect_names(trial, threshold, "Two are called `dashboard`, and two `packer`.")
 
 
 @slow_subscribers.requirement("names no other client")
