@@ -23,6 +23,8 @@ def test_a_failed_check_shows_the_learners_own_timeline():
         def drain(pubsub, handle, capacity):
             for message in pubsub.listen():
                 if message["type"] == "message":
+                    if message["channel"] == b"shutdown":
+                        return 0
                     handle(message["data"])
     """
     verdict = lab.check(define(source, "drain"))

@@ -1,4 +1,4 @@
-"""Tells a learner's own lines from those of the lab and of libraries."""
+"""Tells a learner's own lines from those of the lab, of its courses and of libraries."""
 
 import sysconfig
 import traceback
@@ -13,7 +13,8 @@ _LIBRARIES = (
 
 
 def is_learners(file: str) -> bool:
-    return not file.startswith(_LIBRARIES)
+    courses = (f"{folder}/" for folder in (settings.COURSE, *settings.courses()))
+    return not file.startswith((*_LIBRARIES, *courses))
 
 
 def own_frames(stack: list[traceback.FrameSummary]) -> list[traceback.FrameSummary]:

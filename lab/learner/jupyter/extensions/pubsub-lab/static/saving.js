@@ -42,7 +42,8 @@ export function install({ app, tracker, actions }, forDisk) {
     return () =>
       inTurn(async () => {
         const file = await contents.get(context.path, { content: false, hash: true });
-        if (file.hash !== context.contentsModel.hash) await (context.model.dirty ? save() : reload());
+        const known = context.contentsModel.hash; // a rename forgets it, and a save learns it again
+        if (file.hash !== known) await (context.model.dirty || !known ? save() : reload());
       });
   }
 
