@@ -28,7 +28,7 @@ def test_a_failed_check_shows_the_learners_own_timeline():
                     handle(message["data"])
     """
     verdict = lab.check(define(source, "drain"))
-    assert "the server cut you off" in verdict.message and "1 received" in verdict.message
+    assert "must never wait" in verdict.message and "1 received" in verdict.message
     assert verdict.timeline.faults == {1: "handler stuck"} and "<img" in verdict.page()
 
 

@@ -444,7 +444,9 @@ class _Reader:
             self._publish(b"%d%s" % (len(self.sent), padding))
         if not self.trial.until(self.call, lambda: self._dealt_with >= len(self.sent), limit):
             timeline = self.trial.timeline("read")
-            timeline.sent += range(len(self.sent))
+            timeline.sent += range(len(self.begun))
+            timeline.fault("handler stuck")
+            timeline.sent += range(len(self.begun), len(self.sent))
             timeline.rows["read"] += range(self._taken)
             happened = f"You read {self._taken} of the first {len(self.sent)} in time."
             advice = "The reader must never wait: not for `handle`, nor for room in the queue."
