@@ -10,13 +10,11 @@ PATIENCE = 10.0
 
 def eventually(condition: Callable[[], object], timeout: float = PATIENCE) -> bool:
     """Poll until `condition()` is true. Return False if `timeout` seconds pass first."""
-    deadline = time.monotonic() + timeout
-    pause = 0.001
+    began = time.monotonic()
     while not condition():
-        if time.monotonic() >= deadline:
+        if (waited := time.monotonic() - began) >= timeout:
             return False
-        time.sleep(pause)
-        pause = min(pause * 1.3, 0.02)
+        time.sleep(min(0.001 + waited / 32, 0.02))
     return True
 
 

@@ -59,8 +59,9 @@ class ServerContainer:
         return self._last_words
 
     def kill(self) -> None:
-        if self.running:
-            self._container.kill()
+        with contextlib.suppress(OSError):  # it has just ended by itself
+            if self.running:
+                self._container.kill()
 
     def freeze(self, frozen: bool) -> None:
         self._container.kill("SIGSTOP" if frozen else "SIGCONT")

@@ -52,8 +52,6 @@ class Group(Stoppable):
         stop_retrying(self._clients)
         for node in reversed(self._started):
             died = CLOSED_PORTS.get(node.port) if not node.running else None
-            if not node.stopped:
-                node.kill()
             node.stop()
             if died:  # an error that it caused may be on its way out of a `with` block
                 CLOSED_PORTS[node.port] = died

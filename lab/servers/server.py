@@ -207,6 +207,7 @@ class Server(Address, Stoppable):
     def stop(self) -> None:
         self.stopped = True
         self._retire("server")
+        self._runtime.kill()  # it has nothing to save, and would see a SIGTERM only at its next tick
         self._runtime.stop()
         for port in filter(None, (self._port, self._bus)):
             port.close()

@@ -5,7 +5,7 @@
 A killed kernel runs no exit hooks, so this watches from outside. It starts before the folder is
 made, and is sent the program on its standard input. It ends the program and removes the folder
 when that input closes, when the process OWNER is no longer its parent (a forked child can hold the
-pipe open), or on SIGTERM. This imports little, since every server start waits for it.
+pipe open), or on SIGTERM. This imports little, since every server's start and stop wait for it.
 """
 
 import marshal
@@ -15,12 +15,14 @@ import signal
 import sys
 import time
 
+ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+
 
 def supervise(owner: int, folder: str) -> None:
     wake_up, signalled = os.pipe()
     os.set_blocking(signalled, False)
     signal.set_wakeup_fd(signalled)
-    for number in (signal.SIGTERM, signal.SIGHUP, signal.SIGINT, signal.SIGCHLD):
+    for number in (*ENDINGS, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
 
     def wait() -> str:
@@ -75,8 +77,8 @@ if __name__ == "__main__":
     except EOFError:
         pass  # the owner went before it sent a program
     except OSError as error:
-        sys.exit(f"Cannot run {error.filename}: {error.strerror}")
+        print(f"Cannot run {error.filename}: {error.strerror}", file=sys.stderr)
     finally:
-        import shutil
-
-        shutil.rmtree(sys.argv[2], ignore_errors=True)
+        for number in ENDINGS:
+            signal.signal(number, signal.SIG_IGN)  # which, unlike a handler, outlasts the exec
+        os.execve("/bin/sh", ["sh", "-c", 'command -p rm -rf "$0" 2>/dev/null', sys.argv[2]], {})
