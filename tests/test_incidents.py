@@ -199,7 +199,7 @@ def test_lines_that_a_services_threads_print_at_once_stay_whole(tmp_path):
         "from names import KIND\n"
         "ThreadPoolExecutor(3).map(lambda n: print('done', KIND, n), range(3000))\n"
     )
-    (service := Service(file, {})).start()
+    (service := Service(file, file, {})).start()
     lab.wait_until(lambda: not service.running)
     service.stop()
     assert service.done("basket") == Counter(map(str, range(3000)))

@@ -1,5 +1,6 @@
 """A small running shop, what an incident in it is made of, and the duties that a repair must keep."""
 
+from lab.incidents.dead_ends import silence
 from lab.incidents.duties import expect_once
 from lab.incidents.incident import Health, Incident, PostMortem, requirement
 from lab.incidents.pages import Page, Pages
@@ -18,4 +19,5 @@ __all__ = [
     "expect_once",
     "fail",
     "requirement",
+    "silence",
 ]

@@ -3,18 +3,19 @@
 import time
 from collections.abc import Callable, Iterable
 
+from lab.incidents.dead_ends import silence, stillness
 from lab.incidents.shop import ARRIVAL, START, SUBSCRIBERS, Shop, fail
 from lab.instruments.timeline import Timeline
 
 
 def every_service_works(shop: Shop) -> None:
-    orders_flow(shop, "after a restart of the services", START)
+    orders_flow(shop, "After a restart of the services", START)
     if shop.reaches(shop.visit, "update", ["dashboard"], START):
         shop.blame("dashboard", f"For {START:g} s after a restart, it showed no viewer's update.")
 
 
 def subscribers_come_back(shop: Shop) -> None:
-    for when in ("after their connections were cut", "after those were cut a second time"):
+    for when in ("After their connections were cut", "After those were cut a second time"):
         for node in shop.nodes:
             for name in SUBSCRIBERS:
                 node.call("CLIENT", "KILL", "USER", name)
@@ -22,11 +23,11 @@ def subscribers_come_back(shop: Shop) -> None:
 
 
 def orders_flow(shop: Shop, when: str, limit: float) -> None:
-    silent = shop.reaches(shop.order, "order", ["checkout", *SUBSCRIBERS], limit)
-    if "checkout" in silent:
-        shop.blame("checkout", f"For {limit:g} s {when}, it took no order.")
-    if silent:
-        fail("orders lost", f"For {limit:g} s {when}, no order reached {' or '.join(silent)}.")
+    if silent := silence(shop, shop.order, "order", ["checkout", *SUBSCRIBERS], limit):
+        names, evidence = silent
+        if "checkout" in names:
+            shop.blame("checkout", f"{when}, it took no order. {evidence}")
+        fail("orders lost", f"{when}, no order reached {' or '.join(names)}. {evidence}")
 
 
 def orders_once(shop: Shop, send_strangers: Callable[[Shop], list[str]]) -> None:
@@ -98,7 +99,10 @@ def expect_once(
     services = {name: shop.services[name] for name in names}
     awaited = {*ids, send_another()} if send_another else set(ids)
     shop.wait(
-        lambda: all(awaited <= each.done(kind).keys() for each in services.values()), 2 * ARRIVAL
+        lambda: (
+            all(awaited <= each.done(kind).keys() for each in services.values()) or stillness(shop)
+        ),
+        2 * ARRIVAL,
     )
     done = {name: each.done(kind).elements() for name, each in services.items()}
     timeline = Timeline(list(ids), {name: [n for n in done[name] if n in ids] for name in done})

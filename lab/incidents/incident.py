@@ -3,7 +3,7 @@
 import inspect
 import re
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, TypeVar
@@ -60,6 +60,8 @@ class Incident(Task):
     checkout_keeps_orders = False  # by design, so that its memory says nothing of a repair
     trigger_reconnects = False  # even a sound subscriber, so that a new connection shows no timer
     trigger_restarts = False  # the server, so that its configuration file is part of a repair
+    # What proves, here, that waiting is of no use: "idle", "retrying". See dead_ends.py.
+    dead_ends: Collection[str] = ()
     # For each kind of "done" line that the health view counts, the services that print it.
     work: Mapping[str, Sequence[str]] = {
         "order": ("checkout", *SUBSCRIBERS),
@@ -140,7 +142,7 @@ class Incident(Task):
     def _trigger_again(self, shop: Shop) -> str:
         listeners = shop.listeners()
         self.replay(shop)
-        duties.orders_flow(shop, "after the trigger came again", self.recovery)
+        duties.orders_flow(shop, "After the trigger came again", self.recovery)
         # If it was a timer that brought a subscriber back, that will go off again within this time.
         came_back = (
             shop.checked_since and not self.trigger_reconnects and shop.listeners() != listeners

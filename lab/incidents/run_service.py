@@ -3,6 +3,7 @@
 This is a program of its own, which imports nothing of the lab's.
 """
 
+import contextlib
 import gc
 import json
 import sys
@@ -13,18 +14,39 @@ import types
 from pathlib import Path
 from typing import Any
 
+REPORTER = "lab reporter"  # the name by which Linux knows its thread
+
 
 def report(home: Path, own: Path) -> None:
-    """For each line that comes, write how much it has computed, what it holds, and where it is."""
+    """Answer each line that comes, in a file of that name."""
+    with contextlib.suppress(OSError):
+        Path("/proc/thread-self/comm").write_text(REPORTER)
     with (home / "questions").open() as questions:
         for question in questions:
-            gc.collect()
-            state: dict[str, Any] = {"objects": sys.getallocatedblocks()}
-            stacks = (own_lines(frame, own) for frame in sys._current_frames().values())
-            state["stack"] = "and, in another thread, here:\n".join(filter(None, stacks))
-            state["cpu"] = time.process_time() - time.thread_time()
-            (home / "answer").write_text(json.dumps(state))
+            answer = json.dumps(state(own) if question.startswith("state") else stacks())
+            (home / "answer").write_text(answer)
             (home / "answer").rename(home / f"answer {question.strip()}")
+
+
+def state(own: Path) -> dict[str, Any]:
+    """What it holds, where it is, and how much it has computed."""
+    gc.collect()
+    objects = sys.getallocatedblocks()
+    places = (own_lines(frame, own) for frame in sys._current_frames().values())
+    stack = "and, in another thread, here:\n".join(filter(None, places))
+    return {"objects": objects, "stack": stack, "cpu": time.process_time() - time.thread_time()}
+
+
+def stacks() -> dict[int | None, list[tuple[str, int, str]]]:
+    ids = {thread.ident: thread.native_id for thread in threading.enumerate()}
+    return {
+        ids.get(ident): [
+            (frame.f_code.co_filename, line, frame.f_code.co_qualname)
+            for frame, line in traceback.walk_stack(innermost)
+        ][::-1]
+        for ident, innermost in sys._current_frames().items()
+        if ident != threading.get_ident()
+    }
 
 
 def own_lines(frame: types.FrameType, own: Path) -> str:

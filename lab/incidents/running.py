@@ -12,6 +12,7 @@ import redis
 
 from lab.errors import LabError
 from lab.grading.verdict import Verdict
+from lab.incidents.dead_ends import sleeps
 from lab.incidents.incident import Health, Incident
 from lab.incidents.server_changes import ServerChanges
 from lab.incidents.shop import START, SUBSCRIBERS, Shop
@@ -38,6 +39,7 @@ class RunningIncident(Stoppable):
             undo.callback((broker := task.topology.start(kind, name)).stop)
             self.shop = shop = Shop(broker, task.cast, folder, files)
             undo.callback(shop.close)
+            shop.dead_ends = task.dead_ends
             self.cluster = broker if isinstance(broker, Cluster) else None
             task.prepare(shop)
             self._restart_services()
@@ -215,9 +217,16 @@ class RunningIncident(Stoppable):
         )
 
     def _loops(self) -> str:
-        used = self.shop.cpu()
-        time.sleep(0.4)
-        states = {name: self.shop.services[name].state() for name in self.shop.spinning(used, 0.4)}
+        def nothing_runs() -> bool:
+            before = sleeps(self.shop)
+            time.sleep(0.03)
+            return all(before.values()) and sleeps(self.shop) == before
+
+        began, used = time.monotonic(), self.shop.cpu()
+        if eventually(nothing_runs, 0.4):
+            return ""
+        busy = self.shop.spinning(used, time.monotonic() - began)
+        states = {name: self.shop.services[name].state() for name in busy}
         return "\n\n".join(
             f"{name} keeps a processor busy, here:\n{state.stack}"
             for name, state in states.items()

@@ -10,11 +10,13 @@ import traceback
 from collections import Counter, deque
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from lab.servers.supervised import Supervised
 from lab.waiting import eventually
 
 _RUN = Path(__file__).with_name("run_service.py")
+_COMPLAINTS = ("starting over", "could not take order")  # what the sound shop says after an error
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,9 @@ class State:
 class Service:
     """Its standard input brings the website's requests, and its "done" lines are its results."""
 
-    def __init__(self, file: Path, environment: dict[str, str]) -> None:
-        self.file, self.environment = file, environment
+    def __init__(self, file: Path, delivered: Path, environment: dict[str, str]) -> None:
+        self.file, self._delivered, self.environment = file, delivered, environment
+        self.source = b""  # as it was started
         self._lock = threading.Lock()
         self._lines: deque[str] = deque(maxlen=4000)
         self._process: Supervised | None = None
@@ -40,6 +43,7 @@ class Service:
 
     def start(self) -> None:
         self.stop()
+        self.source = self.file.read_bytes() if self.file.is_file() else b""
         process = Supervised()
         script = 'exec "$0" -P "$1" "$2" <requests'
         with self._lock:
@@ -56,6 +60,14 @@ class Service:
     @property
     def running(self) -> bool:
         return self._process is not None and self._process.running
+
+    @property
+    def pid(self) -> int | None:
+        return next((each.pid for each in self._process.processes), None) if self._process else None
+
+    @property
+    def is_as_delivered(self) -> bool:
+        return self.source == self._delivered.read_bytes()
 
     def send(self, line: str, pipe: str = "requests") -> bool:
         """Return False if the service is too far behind to take it."""
@@ -80,6 +92,10 @@ class Service:
             line.removeprefix(prefix) for line in self.lines() if line.startswith(prefix)
         )
 
+    def complaints(self) -> int:
+        """How many of its latest lines say that a try has failed."""
+        return sum(line.startswith(_COMPLAINTS) for line in self.lines())
+
     def forget_output(self) -> None:
         self.lines()
         with self._lock:
@@ -99,17 +115,12 @@ class Service:
 
     def state(self) -> State | None:
         """None if it has stopped, or is in a call that lets nothing else in its process run."""
-        if not (process := self._process):
-            return None
-        self.send(question := secrets.token_hex(4), "questions")
-        answer = process.folder / f"answer {question}"
-        eventually(lambda: answer.exists() or not self.running, 3)
-        try:
-            said = json.loads(answer.read_bytes())
-            answer.unlink()
-        except FileNotFoundError:
-            return None
-        return State(said["cpu"], said["objects"], self._short(said["stack"]))
+        said = self._ask("state")
+        return State(said["cpu"], said["objects"], self._short(said["stack"])) if said else None
+
+    def stacks(self) -> dict[str, list[tuple[str, int, str]]]:
+        """For each thread's id, its calls from the outermost, as file, line and function."""
+        return self._ask("stacks")
 
     def freeze(self) -> None:
         if self._process:
@@ -124,6 +135,19 @@ class Service:
             if process:
                 process.kill()
                 process.stop()
+
+    def _ask(self, topic: str) -> dict[str, Any]:
+        if not (process := self._process):
+            return {}
+        self.send(question := f"{topic} {secrets.token_hex(4)}", "questions")
+        answer = process.folder / f"answer {question}"
+        eventually(lambda: answer.exists() or not self.running, 3)
+        try:
+            said: dict[str, Any] = json.loads(answer.read_bytes())
+            answer.unlink()
+        except FileNotFoundError:
+            return {}
+        return said
 
     def _short(self, text: str) -> str:
         return text.replace(f"{self.file.parent}/", "").rstrip()

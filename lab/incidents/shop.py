@@ -6,7 +6,7 @@ import json
 import random
 import time
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NoReturn
@@ -62,7 +62,8 @@ class Shop:
 
     def __init__(self, broker: Any, cast: Cast, folder: Path, files: dict[str, Path]) -> None:
         self.broker, self.cast, self.folder = broker, cast, folder
-        self.nodes = broker.nodes
+        self.nodes, self._delivered = broker.nodes, files
+        self.dead_ends: Collection[str] = ()
         self.server = self.nodes[0]
         self.admin = _website(self.server)
         self.servers = _by_name(broker)
@@ -86,7 +87,9 @@ class Shop:
         url = f"{scheme}://{name}:{password}@{via.host}:{via.port}/{db}"
         self.rights.setdefault(name, RIGHTS)
         self.services[name] = Service(
-            self.folder / f"{file}.py", {"BROKER_URL": url, "ENVIRONMENT": env}
+            self.folder / f"{file}.py",
+            self._delivered[file],
+            {"BROKER_URL": url, "ENVIRONMENT": env},
         )
 
     def provision(self) -> None:
@@ -272,20 +275,26 @@ class Shop:
         return bool(self.server.call("ACL", "DRYRUN", user, *command.split()) == "OK")
 
     def reaches(
-        self, send: Callable[[], str], kind: str, names: Iterable[str], limit: float
+        self,
+        send: Callable[[], str],
+        kind: str,
+        names: Iterable[str],
+        limit: float,
+        is_hopeless: Callable[[list[str]], bool] = lambda waiting: False,
     ) -> list[str]:
         """Send again and again until each named service has done one. Return those that have not."""
         sent, waiting, deadline = set[str](), list(names), time.monotonic() + limit
 
-        def all_heard() -> bool:
+        def is_over() -> bool:
             waiting[:] = [
                 name for name in waiting if sent.isdisjoint(self.services[name].done(kind))
             ]
-            return not waiting
+            return not waiting or is_hopeless(waiting)
 
         while waiting and time.monotonic() < deadline:
             sent.add(send())
-            self.wait(all_heard, 0.15)
+            if self.wait(is_over, 0.1):
+                break
         return waiting
 
     def close(self) -> None:

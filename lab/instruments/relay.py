@@ -120,6 +120,11 @@ class Relay(Address):
         for wire in list(self._wires):
             wire.silent = True
 
+    @property
+    def is_silent(self) -> bool:
+        """Whether no connection carries traffic."""
+        return all(wire.silent for wire in list(self._wires))
+
     def swallow_reply(self, name: Which) -> None:
         """Let the next command of this name run, then break the link before its reply is back."""
         self.after(name, lambda _: self.cut(), once=True)

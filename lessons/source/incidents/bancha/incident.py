@@ -5,6 +5,7 @@ class WrongName(Incident):
     title = "Nothing since Friday"
     brief = "No {job} have gone out since Friday's release. Customers are still being charged."
     difficulty = "easy"
+    dead_ends = ("idle",)
     hints = (
         "Try the channel by hand. Is the {culprit} connected, and is it subscribed?",
         "Put `PUBSUB CHANNELS` beside the name in `checkout.py`, and compare them letter by letter.",

@@ -5,6 +5,7 @@ class DrainedPool(Incident):
     title = "The first customers are lucky"
     brief = "After each restart the checkout takes a few orders, and then fails every one."
     difficulty = "medium"
+    dead_ends = ("retrying",)
     hints = (
         "Make the checkout print the error that it catches, and count its connections in `CLIENT LIST`.",
         "What takes a connection from the pool for each order? What gives it back?",

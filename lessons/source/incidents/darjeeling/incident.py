@@ -5,6 +5,7 @@ class NoResubscribe(Incident):
     title = "Fine until the small hours"
     brief = "The {job} stop on some nights, and flow again once somebody restarts the {culprit}."
     difficulty = "medium"
+    dead_ends = ("idle",)
     hints = (
         "Find the {culprit} in `CLIENT LIST`. How many subscriptions does it hold?",
         "Restart it, kill its connection with `CLIENT KILL USER {culprit}`, and watch what it does.",

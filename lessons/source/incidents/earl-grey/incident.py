@@ -1,6 +1,7 @@
 import functools
+import time
 
-from lab.incidents import ARRIVAL, Incident, PostMortem, Shop, expect_once, requirement
+from lab.incidents import ARRIVAL, Incident, PostMortem, Shop, expect_once, requirement, silence
 from lab.servers import Clustered
 from lab.servers.server import Server
 
@@ -9,6 +10,7 @@ class OneNodesEvents(Incident):
     title = "Stock that never comes back"
     brief = "Tins from abandoned baskets should go back on the shelf. Since the move, only some do."
     difficulty = "hard"
+    dead_ends = ("idle",)
     hints = (
         "Which baskets are restocked, and which not? Try `CLUSTER KEYSLOT` on a few of each.",
         "Run `PUBSUB CHANNELS` on each node.",
@@ -35,7 +37,7 @@ class OneNodesEvents(Incident):
     def every_basket_is_restocked(self, shop: Shop) -> None:
         for node in shop.nodes:  # gives its listener the time to subscribe
             send = functools.partial(self._abandon, shop, node)
-            if shop.reaches(send, "basket", ["warehouse"], ARRIVAL):
+            if silence(shop, send, "basket", ["warehouse"], ARRIVAL):
                 break
         baskets = [self._abandon(shop) for _ in range(24)]
         expect_once(shop, baskets, "basket", ["warehouse"], lambda: self._abandon(shop))
@@ -45,4 +47,8 @@ class OneNodesEvents(Incident):
         if node and shop.broker.owner(key) is not node:
             return self._abandon(shop, node)
         shop.broker.owner(key).call("SET", key, "tea", "PX", 1)
+        time.sleep(0.002)
+        shop.broker.owner(key).call(
+            "EXISTS", key
+        )  # so that it expires now, and not at some later sweep
         return basket

@@ -9,6 +9,7 @@ class HalfOpen(Incident):
         "may be deaf for more than ten seconds."
     )
     difficulty = "hard"
+    dead_ends = ("idle",)
     hints = (
         "`PUBLISH` counts the {culprit}, and its buffer is empty. Where else can a message be lost?",
         "Something between them drops all traffic, and you cannot mend that. How could it notice?",

@@ -5,6 +5,7 @@ class NoChannelRights(Incident):
     title = "It runs, and does nothing"
     brief = "Since last night's maintenance there have been no {job}. Nobody has touched the code."
     difficulty = "easy"
+    dead_ends = ("retrying",)
     hints = (
         "Read the {culprit}'s log. What is it hiding?",
         "The server keeps its own record of what it refused: `ACL LOG`.",

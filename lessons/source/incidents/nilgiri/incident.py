@@ -16,6 +16,7 @@ class OldPrimary(Incident):
         "takes every order, and reports no error."
     )
     difficulty = "medium"
+    dead_ends = ("idle",)
     hints = (
         "Run `ROLE` and `CLIENT LIST` on both nodes. Which service is on which?",
         "A replica accepts `PUBLISH`, and passes it to nobody. How did the mailer find the new "

@@ -8,6 +8,7 @@ class MovedSlot(Incident):
         "E-mails and parcels both stopped at the same moment, while the platform team was at work."
     )
     difficulty = "hard"
+    dead_ends = ("idle",)
     hints = (
         "Run `PUBSUB SHARDCHANNELS` on each node. Is anyone subscribed?",
         "Make the mailer print all that it reads, and check. The trigger moves the channel's slot.",

@@ -1,8 +1,19 @@
 import contextlib
+import time
 
 import redis
 
-from lab.incidents import ARRIVAL, START, Incident, PostMortem, Shop, expect_once, fail, requirement
+from lab.incidents import (
+    ARRIVAL,
+    START,
+    Incident,
+    PostMortem,
+    Shop,
+    expect_once,
+    fail,
+    requirement,
+    silence,
+)
 from lab.servers import Single
 
 
@@ -13,6 +24,7 @@ class SettingLostAtRestart(Incident):
         "Nothing was released, and orders are fine."
     )
     difficulty = "easy"
+    dead_ends = ("idle",)
     hints = (
         "Do the baskets expire? Watch `expired_keys` in `INFO stats`. Then subscribe to the channel "
         "that `warehouse.py` waits on.",
@@ -71,11 +83,11 @@ class SettingLostAtRestart(Incident):
 
     @requirement("baskets come back after maintenance")
     def baskets_come_back_after_maintenance(self, shop: Shop) -> None:
-        if shop.reaches(lambda: self._abandon(shop), "basket", ["warehouse"], ARRIVAL):
+        if silent := silence(shop, lambda: self._abandon(shop), "basket", ["warehouse"], ARRIVAL):
             fail(
                 "baskets lost",
-                f"The maintenance came round again, and restarted the server. For {ARRIVAL:g} s "
-                "after that baskets expired, and `warehouse` put none back on the shelf.",
+                "The maintenance came round again, and restarted the server. After that baskets "
+                f"expired, and `warehouse` put none back on the shelf. {silent.evidence}",
             )
         self._paid = self._pay_for_one(shop)
         baskets = [self._abandon(shop) for _ in range(24)]
@@ -91,7 +103,9 @@ class SettingLostAtRestart(Incident):
             )
 
     def _abandon(self, shop: Shop) -> str:
-        shop.admin.set(f"basket:{(basket := shop.new_id('basket'))}", "tea", px=1)
+        shop.admin.set(key := f"basket:{(basket := shop.new_id('basket'))}", "tea", px=1)
+        time.sleep(0.002)
+        shop.admin.exists(key)  # so that it expires now, and not at some later sweep
         return basket
 
     def _pay_for_one(self, shop: Shop) -> str:

@@ -13,6 +13,7 @@ class RotatedCertificate(Incident):
         "since. Every other service recovered by itself."
     )
     difficulty = "medium"
+    dead_ends = ("retrying",)
     hints = (
         "Make the {culprit} print the error that it catches. A restart hides that, so press Check "
         'to bring it back. The server has its own side: `lab.desk().incident.logs("server")`.',
