@@ -1,6 +1,7 @@
 """Options for the whole suite, notebooks included."""
 
 import pytest
+from xdist.scheduler import LoadScopeScheduling
 
 from lab.servers import docker_engine
 from lab.testing.known_verdicts import Case
@@ -21,6 +22,19 @@ def pytest_collection_modifyitems(config, items):
     if not config.option.long:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
+    # The long ones go first, so that no worker is left with one at the end.
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+class ByNotebook(LoadScopeScheduling):
+    """A notebook's cells stay together. Any other test goes to whichever worker is free."""
+
+    def _split_scope(self, nodeid):
+        return file if (file := nodeid.partition("::")[0]).endswith(".ipynb") else nodeid
+
+
+def pytest_xdist_make_scheduler(config, log):
+    return ByNotebook(config, log)
 
 
 @pytest.hookimpl(wrapper=True, tryfirst=True)

@@ -9,6 +9,7 @@ This file keeps to syntax that an old Python can read, so that it can say that i
 """
 
 import ast
+import functools
 import hashlib
 import os
 import platform
@@ -27,6 +28,7 @@ PYTHON = str(VENV / "bin" / "python")
 WHEELS = ROOT / "kit" / "wheels"
 FROM_KIT = ["--no-index", "--find-links", "kit/wheels"] if WHEELS.is_dir() else []
 UV_INSTALL = [PYTHON, "-m", "uv", "pip", "install", "--python", PYTHON, "-c", "requirements.txt"]
+PIP_OPTIONS = ["--retries=1", "--no-compile", "--no-cache-dir", "--disable-pip-version-check"]
 AGAIN = "then run this command again. It carries on from where it stopped."
 NETWORK_SIGNS = ("connect", "dns error", "timed out", "name resolution", "proxy error")
 CERTIFICATE_SIGNS = ("certificate", "unknownissuer")
@@ -140,7 +142,7 @@ def install_uv() -> None:
     pin = re.findall(r"(?m)^uv==\S+", (ROOT / "requirements.txt").read_text())
     step(
         "Fetching the installer, uv",
-        [PYTHON, "-m", "pip", "install", "--retries=1", *pin, *FROM_KIT],
+        [PYTHON, "-m", "pip", "install", *PIP_OPTIONS, *pin, *FROM_KIT],
         pip_environment(),
     )
     for bytecode in list(VENV.glob("lib/**/__pycache__")):  # pip's, whose work is now done
@@ -161,6 +163,7 @@ def uv_install(title: str, *arguments: str) -> None:
     step(title, [*UV_INSTALL, *arguments, *options, *FROM_KIT], environment)
 
 
+@functools.lru_cache()
 def pip_settings() -> "dict[str, str]":
     """What `pip install` would take from its configuration files and its variables."""
     listing = step("", [PYTHON, "-m", "pip", "config", "list"], dict(os.environ, PIP_QUIET="0"))

@@ -31,6 +31,8 @@ def course() -> None:
 @app.command("open", context_settings=_PASS_ON)
 def open_course(context: typer.Context) -> None:
     """Set up, and open the course where you left it. Options such as --no-browser go to JupyterLab."""
+    if not all(release.is_fetched for release in binaries.for_lessons()):
+        launch.compile_meanwhile()
     setup()
     launch.jupyterlab(context.args)
 

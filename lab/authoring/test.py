@@ -22,7 +22,8 @@ def run_pytest(arguments: list[str]) -> NoReturn:
     for release in binaries.for_lessons():
         release.fetch()
     built_on = f"lab_outputs_from=valkey {binaries.pinned('valkey').version}"
-    options = ["--lab-notebooks", "--numprocesses=2", f"--override-ini={built_on}"]
+    workers = min(2 * (os.cpu_count() or 1), 8)  # a test of a fault mostly waits
+    options = ["--lab-notebooks", f"--numprocesses={workers}", f"--override-ini={built_on}"]
     if not further:
         os.chdir(settings.MATERIAL)
     elif not any(os.path.exists(argument.partition("::")[0]) for argument in arguments):

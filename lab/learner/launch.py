@@ -1,6 +1,7 @@
 """Hands this process over to another program: JupyterLab, or a server's own command line."""
 
 import os
+import subprocess
 import sys
 from pathlib import Path
 from typing import NoReturn
@@ -50,6 +51,13 @@ def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
     environment.pop("JUPYTER_PATH", None)
     sys.stdout.flush()
     os.execve(sys.executable, [sys.executable, "-m", module, *ours, *arguments], environment)
+
+
+def compile_meanwhile() -> None:
+    """A first import takes seconds, as it writes bytecode, so it is done during the downloads."""
+    modules = "jupyterlab.labapp, jupyter_server_terminals, ipykernel.ipkernel, anywidget"
+    command = ["/bin/sh", "-c", '"$@" >/dev/null 2>&1 &', "sh", sys.executable, "-P", "-c"]
+    subprocess.run([*command, f"import {modules}"], check=False)
 
 
 def seat(arguments: list[str]) -> NoReturn:
