@@ -1,10 +1,12 @@
-"""Takes a whole class through lesson 03 on a real hub: python benchmarks/classroom.py [SEATS].
+"""Takes a whole class through a lesson on a real hub: python benchmarks/classroom.py [SEATS [LESSON]].
 
 Each seat logs in with its slip, and runs the solved lesson in a kernel of its own JupyterLab, with a
-seeded pause of 2 to 10 s before each cell. It needs what `pubsub-lab class start` needs.
+seeded pause of 2 to 10 s before each cell. The default is 30 seats in lesson 03. It needs
+what `pubsub-lab class start` needs.
 """
 
 import contextlib
+import functools
 import json
 import random
 import statistics
@@ -38,7 +40,7 @@ class Result:
     troubles: list[str]
 
 
-def take_lesson(number: int, seat: seats.Seat, url: str) -> Result:
+def take_lesson(number: int, seat: seats.Seat, url: str, lesson: str) -> Result:
     time.sleep(number * ARRIVALS_EVERY)
     browser, began = requests.Session(), time.monotonic()
     browser.get(f"{url}/hub/login")
@@ -74,7 +76,7 @@ def take_lesson(number: int, seat: seats.Seat, url: str) -> Result:
     with connect(
         address, additional_headers=token, max_size=None, open_timeout=120, ping_interval=None
     ) as channel:
-        for cell in notebook.cells(catalog.lesson("03_subscribe_and_publish").solution):
+        for cell in notebook.cells(catalog.lesson(lesson).solution):
             if cell["cell_type"] == "code":
                 time.sleep(pauses.uniform(2, 10))
                 run(channel, notebook.text(cell), result)
@@ -116,14 +118,15 @@ def run(channel: Any, code: str, result: Result) -> None:
             return
 
 
-def main(count: int) -> None:
+def main(count: int, lesson: str) -> None:
     with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Port()) as port:
         folder, options = Path(scratch) / "class", hub.Options(port=port.number)
         people = [Person(f"Seat{number}") for number in range(count)]
         hub.start(folder, enrolled := seats.assign(folder, people, seats.Changes()), options)
         try:
             with ThreadPoolExecutor(count) as pool:
-                results = list(pool.map(take_lesson, range(count), enrolled, [options.url] * count))
+                take = functools.partial(take_lesson, url=options.url, lesson=lesson)
+                results = list(pool.map(take, range(count), enrolled))
         finally:
             hub.stop(folder)
     for what, values in (
@@ -139,4 +142,4 @@ def main(count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 30)
+    main(int(sys.argv[1]) if sys.argv[1:] else 30, "".join(sys.argv[2:3]) or "03")

@@ -1,19 +1,19 @@
 """Measures each target beside its baseline: python benchmarks/speed.py [ROW...].
 
-The rows are the functions marked below. `install` and `tests` take minutes, and `install` needs the
-network. Run it in a clone, on a quiet machine.
+The rows are the functions marked `@row`, here and in the modules that this imports. Some take
+minutes, and those that install a baseline need the network. Run it in a clone, on a quiet machine.
 """
 
 import contextlib
+import functools
+import importlib
 import os
-import re
 import socket
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
-import urllib.request
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -22,34 +22,13 @@ import psutil
 from jupyter_client.manager import run_kernel
 
 import lab
-from lab import settings
+from benchmarks import commands, memory  # noqa: F401
+from benchmarks.rows import QUIET, ROWS, compare, report, row
 from lab.course import catalog, notebook
+from lab.incidents.running import RunningIncident
 from lab.servers import binaries
 from lab.servers.ports import HOST, Port
 from lab.waiting import eventually
-
-ROOT = settings.MATERIAL
-ROWS: dict[str, Callable[[], None]] = {}
-QUIET: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
-
-
-def row(measure: Callable[[], None]) -> Callable[[], None]:
-    ROWS[measure.__name__] = measure
-    return measure
-
-
-def report(what: str, figures: str, target: str, met: bool) -> None:
-    print(f"| {what} | {figures} | {target} | {'met' if met else 'missed'} |", flush=True)
-
-
-def compare(
-    what: str, ours: Callable[[], float], baseline: Callable[[], float], most: float, runs: int
-) -> None:
-    """Medians of alternating runs."""
-    pairs = [(ours(), baseline()) for _ in range(runs)]
-    mine, theirs = (statistics.median(times) for times in zip(*pairs, strict=True))
-    figures = f"{mine:.3g} s against {theirs:.3g} s: {mine / theirs:.2f}×"
-    report(what, figures, f"at most {most}×", mine / theirs <= most)
 
 
 def ask(port: int, command: bytes) -> bytes:
@@ -79,57 +58,35 @@ def seconds_to_enter(make: Callable[[], Any]) -> float:
 
 
 @row
-def install() -> None:
-    def ours() -> float:
-        with tempfile.TemporaryDirectory() as scratch, contextlib.closing(Port()) as port:
-            Path(scratch).chmod(0o755)
-            cold = {
-                "XDG_CACHE_HOME": f"{scratch}/cache",
-                "LAB_WORKSPACE": f"{scratch}/work",
-                "HOME": scratch,
-            }
-            began = time.perf_counter()
-            subprocess.run(["git", "clone", "-q", ROOT, f"{scratch}/clone"], check=True)
-            start = [
-                os.path.realpath(sys.executable),
-                "start.py",
-                "--no-browser",
-                f"--port={port.number}",
-            ]
-            with subprocess.Popen(
-                start, cwd=f"{scratch}/clone", env=os.environ | cold, **QUIET
-            ) as course:
-                try:
-                    lab.wait_until(lambda: not socket.socket().connect_ex((HOST, port.number)), 600)
-                    urllib.request.urlopen(f"http://{HOST}:{port.number}/api").close()
-                    return time.perf_counter() - began
-                finally:
-                    course.terminate()
-
-    def baseline() -> float:
-        with tempfile.TemporaryDirectory() as venv:
-            subprocess.run([sys.executable, "-m", "venv", venv], check=True)
-            began = time.perf_counter()
-            pip = [
-                f"{venv}/bin/pip",
-                "install",
-                "--no-cache-dir",
-                "-c",
-                "requirements.txt",
-                ".",
-            ]
-            subprocess.run(pip, cwd=ROOT, check=True, **QUIET)
-            return time.perf_counter() - began
-
-    compare("Fresh clone to JupyterLab, against `pip install`", ours, baseline, 0.5, runs=1)
-
-
-@row
 def server() -> None:
     what = "`lab.server()`, against a bare `valkey-server`"
     compare(
         what, lambda: seconds_to_enter(lab.server), lambda: seconds_to_enter(bare_server), 2.5, 15
     )
+
+
+@row
+def cycle() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        commands.install_pytest_redis(folder)
+        sys.path.append(folder)
+        executor = importlib.import_module("pytest_redis.executor").RedisExecutor
+        program = str(binaries.program("valkey", "valkey-server"))
+
+        def start_and_stop(make: Callable[[], Any]) -> float:
+            began = time.perf_counter()
+            with make():
+                pass
+            return time.perf_counter() - began
+
+        with contextlib.closing(Port()) as port:
+            theirs = functools.partial(
+                executor, program, 8, 30, "notice", HOST, port.number, datadir=Path(folder)
+            )
+            what = "A server's start and stop, against pytest-redis"
+            compare(
+                what, lambda: start_and_stop(lab.server), lambda: start_and_stop(theirs), 0.33, 25
+            )
 
 
 @row
@@ -264,41 +221,30 @@ def checks() -> None:
     report("A passing check", figures, "under 1 s; 8 s", median < 1 and times[slowest] < 8)
 
 
-def memory_after_run_all(cells: list[dict[str, Any]]) -> tuple[float, float]:
-    """The kernel and all that it started, in MB: with shared pages counted once, and in each."""
-    client: Any
-    with run_kernel(stderr=subprocess.DEVNULL) as client:
-        for cell in cells:
-            if cell["cell_type"] == "code":
-                assert client.execute(notebook.text(cell), reply=True)["content"]["status"] == "ok"
-        family = psutil.Process().children(recursive=True)
-        sizes = [each.memory_full_info() for each in family]
-    eventually(lambda: not any(each.is_running() for each in family))
-    return sum(size.pss for size in sizes) / 1e6, sum(size.rss for size in sizes) / 1e6
-
-
 @row
-def memory() -> None:
+def incidents() -> None:
+    """Each is checked as it was delivered, and then again with its evidence set aside."""
+    times = dict[str, list[float]]()
     for lesson in catalog.lessons():
-        if "docker" not in lesson.needs:
-            pss, rss = memory_after_run_all(notebook.cells(lesson.notebook))
-            figures = f"{pss:.0f} MB PSS, {rss:.0f} MB summed RSS"
-            report(f"Lesson {lesson.number} after Run All", figures, "under 150 MB", pss < 150)
-
-
-@row
-def tests() -> None:
-    began = time.perf_counter()
-    result = subprocess.run(
-        [sys.executable, "start.py", "test", "-q"], cwd=ROOT, capture_output=True, text=True
+        for name in lesson.incident_ids:
+            with (
+                tempfile.TemporaryDirectory() as folder,
+                RunningIncident(lesson.incidents[name](0), Path(folder)) as running,
+            ):
+                for running.shop.dead_ends in running.task.dead_ends, ():
+                    began = time.perf_counter()
+                    assert running.judge().status == "wrong", name
+                    times.setdefault(name, []).append(time.perf_counter() - began)
+    quick, waiting = (statistics.median(each) for each in zip(*times.values(), strict=True))
+    slowest = ", ".join(
+        f"`{name}` {times[name][0]:.0f} s" for name in sorted(times, key=times.__getitem__)[-4:]
     )
-    took = time.perf_counter() - began
-    summary = re.sub(r" in \d.*", "", result.stdout.splitlines()[-1])
+    figures = f"median {quick:.2f} s of {len(times)}, against {waiting:.1f} s; slowest {slowest}"
     report(
-        "`python3 start.py test`",
-        f"{took:.0f} s: {summary}",
-        "under 360 s",
-        took < 360 and not result.returncode,
+        "A failed incident check, against one that waits out its deadlines",
+        figures,
+        "at most 2 s",
+        quick <= 2,
     )
 
 
