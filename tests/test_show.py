@@ -15,7 +15,7 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWar
     ("call", "cause"),
     [
         (lambda: show.timeline(5, {"a": []}), "messages as a list, not 5"),
-        (lambda: show.timeline(itertools.count(), {"a": []}), "at most 100,000 messages"),
+        (lambda: show.timeline(itertools.count(), {"a": []}), "at most 1,000,000 messages"),
         (lambda: show.timeline([1], [1]), "subscribers as a dict"),
         (lambda: show.timeline([1], {"a": [{"data": 1}]}), "A message is"),
         (lambda: show.timeline([1, 1], {"a": [1]}), "sent more than once"),

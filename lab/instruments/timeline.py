@@ -3,9 +3,25 @@
 from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import repeat
+from typing import Literal, get_args
 
-Mark = Literal["received", "lost", "duplicated", "stale"]
+Mark = Literal["lost", "received", "duplicated", "stale"]
+MARKS: tuple[Mark, ...] = get_args(Mark)
+_LOST, _RECEIVED, _DUPLICATED, _STALE = range(len(MARKS))
+
+
+@dataclass
+class Row:
+    """One subscriber's result. `codes` has a byte for each message sent: its place in `MARKS`.
+
+    In `counts`, "duplicated" is the extra copies. `strays` came, though they were never sent.
+    """
+
+    codes: bytes
+    counts: dict[str, int]
+    strays: int
+    tally: str
 
 
 @dataclass
@@ -23,27 +39,35 @@ class Timeline:
     def fault(self, name: str) -> None:
         self.faults[len(self.sent)] = name
 
+    def row(self, name: str) -> Row:
+        """There may be a million messages, so `map` does the looping."""
+        sent, got = self.sent, self.rows[name]
+        if len(distinct := set(got)) == len(got):
+            codes, extra = bytes(map(distinct.__contains__, sent)), 0
+        else:
+            copies = list(map(Counter(got).get, sent, repeat(0)))
+            codes = bytes(map({0: _LOST, 1: _RECEIVED}.get, copies, repeat(_DUPLICATED)))
+            extra = sum(copies) - len(codes) + codes.count(_LOST)
+        strays = len(got) - extra - len(codes) + codes.count(_LOST)
+        if stale := set(self.stale.get(name, ())):
+            codes = bytes(_STALE if it in stale else n for it, n in zip(sent, codes, strict=False))
+        counts = {
+            "sent": len(codes),
+            "received": codes.count(_RECEIVED) + codes.count(_DUPLICATED),
+            "lost": codes.count(_LOST),
+            "duplicated": extra,
+            "stale": codes.count(_STALE),
+        }
+        told = (
+            f"{n} {what}" for what, n in counts.items() if what != "stale" or name in self.stale
+        )
+        return Row(codes, counts, strays, ", ".join(told))
+
     def marks(self, row: str) -> list[Mark]:
-        copies, stale = Counter(self.rows[row]), set(self.stale.get(row, ()))
-        by_count: tuple[Mark, ...] = ("lost", "received", "duplicated")
-        return ["stale" if each in stale else by_count[min(copies[each], 2)] for each in self.sent]
+        return [MARKS[code] for code in self.row(row).codes]
 
     def counts(self, row: str) -> dict[str, int]:
-        """`duplicated` counts the extra copies."""
-        copies, marks = Counter(self.rows[row]), self.marks(row)
-        return {
-            "sent": len(self.sent),
-            "received": marks.count("received") + marks.count("duplicated"),
-            "lost": marks.count("lost"),
-            "duplicated": sum(max(0, copies[each] - 1) for each in self.sent),
-            "stale": marks.count("stale"),
-        }
-
-    def tally(self, row: str) -> str:
-        counts = self.counts(row).items()
-        return ", ".join(
-            f"{n} {what}" for what, n in counts if what != "stale" or row in self.stale
-        )
+        return self.row(row).counts
 
     def __str__(self) -> str:
-        return "\n".join(f"{row}: {self.tally(row)}" for row in self.rows)
+        return "\n".join(f"{name}: {self.row(name).tally}" for name in self.rows)

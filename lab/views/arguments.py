@@ -28,9 +28,3 @@ def named(given: object, what: str, most: int) -> dict[str, Any]:
     if len(by_name) < len(given):
         raise LabError(f"Two of the {what} have names that read the same, so rename one.")
     return by_name
-
-
-def axis_label(name: str) -> str:
-    """One line that leaves room for the picture. Its caption has the name in full."""
-    line = " ".join(name.split())
-    return line if len(line) <= 40 else f"{line[:39]}…"

@@ -4,9 +4,11 @@ import threading
 from typing import Any
 
 from lab.instruments.bucket import FASTEST, HARD, MB, SOFT, SOFT_SECONDS, Bucket
+from lab.views.axes import FOOT, Axes
 from lab.views.base import LiveView, control_row, keep_painted
+from lab.views.canvas import BOLD, WIDTH, Canvas, tint
 from lab.views.markup import AMBER, BLUE, RED
-from lab.views.picture import Picture, new_figure, tidy
+from lab.views.picture import Picture
 from lab.waiting import in_background
 
 
@@ -49,17 +51,21 @@ class BucketView(Bucket, LiveView):
 
     def _draw(self) -> Picture:
         samples = list(self.samples) or [(0.0, 0)]
-        times, sizes = [when for when, _ in samples], [omem / MB for _, omem in samples]
-        figure = new_figure(2.8)
-        axes, end = figure.subplots(), max(2.0, times[-1] * 1.15)
-        axes.fill_between(times, sizes, color=BLUE, alpha=0.25)
-        axes.plot(times, sizes, color=BLUE)
+        canvas, end = Canvas(228 + FOOT), max(2.0, samples[-1][0] * 1.15)
+        axes = Axes(canvas, 44, 26, WIDTH - 16, 228, across=(0, end), up=(0, HARD / MB * 1.15))
+        curve = [axes.at(when, omem / MB) for when, omem in samples]
+        floor = [(curve[-1][0], axes.bottom), (curve[0][0], axes.bottom)]
+        canvas.polygon(curve + floor, tint(BLUE, 0.25))
+        canvas.lines([curve], BLUE, 2)
         limits = (HARD, RED, "hard limit"), (SOFT, AMBER, f"soft limit, for {SOFT_SECONDS} s")
         for limit, colour, name in limits:
-            axes.axhline(limit / MB, color=colour, ls="--", lw=1.2)
-            axes.text(end / 100, limit / MB + 0.15, name, size=8)
+            canvas.rule(axes.at(0, limit / MB), axes.at(end, limit / MB), colour, dashed=True)
+            canvas.text(axes.left + 8, axes.y(limit / MB) - 9, name)
         if self.dropped:
-            axes.plot(times[-1], sizes[-1], "X", color=RED, markersize=11)
-        axes.set(xlim=(0, end), ylim=(0, HARD / MB * 1.15))
-        tidy(axes, self.outcome or "Running: move the sliders", "seconds", "omem, in MiB")
-        return Picture(figure, repr(self))
+            canvas.marks([curve[-1][0]], curve[-1][1], "✖", RED, 24)
+        title = BOLD.fit(self.outcome or "Running: move the sliders", WIDTH - axes.left)
+        canvas.text(axes.left, 12, title, BOLD)
+        canvas.upright_text(11, (axes.top + axes.bottom) / 2, "omem, in MiB")
+        axes.left_scale()
+        axes.bottom_scale("seconds")
+        return Picture(canvas, repr(self))

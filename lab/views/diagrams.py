@@ -3,11 +3,13 @@
 import itertools
 import math
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 from lab.errors import LabError
 from lab.instruments.recorder import Recorder
+from lab.views.canvas import BOLD, PLAIN, WIDTH, Canvas, Font, Point, box_size
 from lab.views.markup import AMBER, BLUE, GREEN, GREY, counted, readable
-from lab.views.picture import Picture, box, new_figure
+from lab.views.picture import Picture
 
 _MOST_SERVICES = 20
 _MOST_ROWS = 20
@@ -20,24 +22,38 @@ def wiring(services: Sequence[str]) -> Picture:
     for service in services:
         if not (isinstance(service, str) and service.strip()):
             raise LabError(f'Give each service a name, as in wiring("a", "b"), not {service!r}.')
-    turns = (math.tau * index / len(services) for index in range(len(services)))
-    places = [(math.sin(turn), math.cos(turn)) for turn in turns]
-    pairs = list(itertools.combinations(places, 2))
-    spokes = [(place, (0.0, 0.0)) for place in places]
-    figure = new_figure(3.2)
-    mesh, hub = figure.subplots(1, 2)
-    for axes, links, title in (mesh, pairs, "Each to each"), (hub, spokes, "Through a broker"):
-        for start, end in links:
-            axes.plot(*zip(start, end, strict=True), color=GREY, lw=1)
-        for service, place in zip(services, places, strict=True):
-            box(axes, *place, _short(service), BLUE, in_layout=False)
-        axes.set_title(f"{title}: {counted(len(links), 'link')}", fontsize=10, fontweight="bold")
-        axes.set(xlim=(-1.4, 1.4), ylim=(-1.2, 1.2))
-        axes.axis("off")
-    box(hub, 0, 0, "broker", GREEN, fontweight="bold")
-    direct = counted(len(pairs), "direct link")
-    caption = f"{counted(len(services), 'service')}: {direct}, or {len(spokes)} to a broker."
-    return Picture(figure, caption)
+    names, count = [PLAIN.fit(service, 200) for service in services], len(services)
+    widest, pairs = box_size("\n".join(names))[0], math.comb(count, 2)
+    width = WIDTH / 2 if widest <= 110 else WIDTH  # long names need the whole width for each
+    height = 70 + max(220, 15 * count)
+    corners = (0, 0), (width, 0) if width < WIDTH else (0, height)
+    canvas = Canvas(corners[1][1] + height)
+    for (left, top), brokered in zip(corners, (False, True), strict=True):
+        hub = left + width / 2, top + height / 2 + 14
+        places = _ring(
+            count, hub, min(width - widest - 24, 2.5 * widest + 100) / 2, height / 2 - 35
+        )
+        links = [(it, hub) for it in places] if brokered else [*itertools.combinations(places, 2)]
+        canvas.lines(links, GREY, 1.3)
+        for name, place in zip(names, places, strict=True):
+            canvas.box(*place, name, BLUE)
+        title = "Through a broker" if brokered else "Each to each"
+        canvas.text(hub[0], top + 13, f"{title}: {counted(len(links), 'link')}", BOLD, "m")
+    canvas.box(*hub, "broker", GREEN, Font(12, bold=True))
+    direct = counted(pairs, "direct link")
+    return Picture(canvas, f"{counted(count, 'service')}: {direct}, or {count} to a broker.")
+
+
+def _ring(count: int, centre: Point, across: float, down: float) -> list[Point]:
+    """Clockwise round an ellipse, in even steps of height, so that wide boxes keep apart."""
+    heights = (4 * min(n, count - n) / count - 1 for n in range(count))
+    return [
+        (
+            centre[0] + math.copysign(across * math.sqrt(1 - y * y), count / 2 - n),
+            centre[1] + down * y,
+        )
+        for n, y in enumerate(heights)
+    ]
 
 
 def deliveries(panes: Mapping[str, Recorder]) -> Picture:
@@ -51,8 +67,8 @@ def deliveries(panes: Mapping[str, Recorder]) -> Picture:
             classic = ("SUBSCRIBE", message.channel) in pane.subscriptions
             exact = "SUBSCRIBE" if classic else "SSUBSCRIBE"
             by = exact if message.pattern is None else "PSUBSCRIBE"
-            matched = readable(message.channel if message.pattern is None else message.pattern, 30)
-            paths.append((readable(message.channel, 30), (name, f"{by} {matched}"), name))
+            matched = readable(message.channel if message.pattern is None else message.pattern)
+            paths.append((readable(message.channel), (name, f"{by} {matched}"), name))
     distinct = list(dict.fromkeys(paths))
     paths = distinct[:_MOST_ROWS]
     channels = list(dict.fromkeys(path[0] for path in paths))
@@ -63,33 +79,42 @@ def deliveries(panes: Mapping[str, Recorder]) -> Picture:
     )
     if forgotten := sum(pane.received - len(pane.messages) for pane in panes.values()):
         notes.append(f"{counted(forgotten, 'earlier message')} counted, but not traced.")
-
-    def height(item: object, column: Sequence[object]) -> float:
-        return -(column.index(item) + 0.5) / len(column)
-
-    figure = new_figure(0.7 + 0.5 * max(len(channels), len(matches), len(panes)))
-    axes = figure.subplots()
-    for channel, match, name in paths:
-        middle = height(match, matches)
-        levels = (height(channel, channels), middle, middle, height(name, list(panes)))
-        axes.plot((0.2, 0.72, 1.38, 1.8), levels, color=GREY, lw=1.2)
-    for channel in channels:
-        box(axes, 0.2, height(channel, channels), channel, GREEN, ha="right")
-    for match in matches:
-        box(axes, 1.05, height(match, matches), match[1], AMBER)
-    for name in panes:
-        box(
-            axes, 1.8, height(name, list(panes)), f"{_short(name)}: {copies[name]}", BLUE, ha="left"
-        )
-    for x, title in (0, "Published on"), (1.05, "Matched by"), (2.0, "Copies received"):
-        axes.text(x, 0.04, title, ha="center", fontsize=10, fontweight="bold")
-    axes.set(xlim=(-0.35, 2.35), ylim=(-1, 0.15))
-    axes.axis("off")
-    if notes:
-        figure.supxlabel(" ".join(notes), fontsize=9)
+    columns: list[tuple[str, str, dict[Any, str]]] = [
+        ("Published on", GREEN, {it: PLAIN.fit(it, 190) for it in channels}),
+        ("Matched by", AMBER, {it: PLAIN.fit(it[1], 270) for it in matches}),
+        ("Copies received", BLUE, {it: f"{PLAIN.fit(it, 130)}: {copies[it]}" for it in panes}),
+    ]
+    canvas = _flow(columns, paths, " ".join(notes))
     totals = ", ".join(f"{name} {copies[name]}" for name in panes)
-    return Picture(figure, " ".join([f"Copies received: {totals}.", *notes]))
+    return Picture(canvas, " ".join([f"Copies received: {totals}.", *notes]))
 
 
-def _short(name: str) -> str:
-    return name if len(name) <= 24 else f"{name[:23]}…"
+def _flow(
+    columns: Sequence[tuple[str, str, dict[Any, str]]], paths: Sequence[Sequence[Any]], note: str
+) -> Canvas:
+    """Each column is a title, a colour and its boxes' texts. A path names one box in each."""
+    height = 46 * max(len(boxes) for _, _, boxes in columns)
+    canvas = Canvas(40 + height + 20 * bool(note))
+    widths = [PLAIN.width(*boxes.values()) + 12 for _, _, boxes in columns]
+    rooms = [max(width, 124) for width in widths]
+    gap = (WIDTH - sum(rooms)) / len(columns)
+    xs = [gap * (n + 0.5) + sum(rooms[:n]) + room / 2 for n, room in enumerate(rooms)]
+    ys = [
+        {key: 32 + height * (row + 0.5) / len(boxes) for row, key in enumerate(boxes)}
+        for _, _, boxes in columns
+    ]
+    lines = (
+        [
+            (xs[n] + side * widths[n], ys[n][key])
+            for n, key in enumerate(path)
+            for side in (-0.5, 0.5)
+        ]
+        for path in paths
+    )
+    canvas.lines(([(xs[0], it[0][1]), *it[1:-1], (xs[-1], it[-1][1])] for it in lines), GREY)
+    for x, heights, (title, colour, boxes) in zip(xs, ys, columns, strict=True):
+        canvas.text(x, 15, title, BOLD, "m")
+        for key, text in boxes.items():
+            canvas.box(x, heights[key], text, colour)
+    canvas.text(WIDTH / 2, 46 + height, note, PLAIN, "m")
+    return canvas

@@ -9,12 +9,11 @@ from xml.etree import ElementTree
 from lab.course.lesson import Lesson
 from lab.grading.drill import Outcome, Report
 from lab.grading.drill.program import clean
+from lab.views import lanes
 from lab.views.base import View
 from lab.views.markup import (
     AMBER,
-    BLUE,
     GREEN,
-    GREY,
     RED,
     card,
     code,
@@ -25,8 +24,7 @@ from lab.views.markup import (
     strong,
     table,
 )
-from lab.views.picture import Picture, new_figure, tidy
-from lab.views.timeline import MARKS
+from lab.views.picture import Picture
 
 _HEADER = ("Fault", "Result", "Lost", "Duplicated", "Recovered in", "Gap announced", "Lesson")
 _COLOURS = (GREEN, RED, AMBER)  # by exit code
@@ -169,31 +167,17 @@ def _details(outcome: Outcome) -> str:
 
 
 def _timeline(outcomes: dict[str, Outcome]) -> Picture:
-    figure = new_figure(1.1 + 0.45 * len(outcomes))
-    axes = figure.subplots()
-    places: dict[str, list[tuple[float, float]]] = {}
-    looks = {str(mark): look for mark, look in MARKS.items()} | {"resync": ("v", BLUE, -0.3)}
-    for y, outcome in enumerate(outcomes.values()):
-        axes.axhline(y, color="#dddddd", lw=1, zorder=0)
-        axes.broken_barh(outcome.spells, (y - 0.4, 0.8), color=GREY, alpha=0.2, lw=0)
-        resyncs = [(at, "resync") for at in outcome.resyncs if at > 0]
-        for x, mark in [*outcome.marks, *resyncs]:
-            places.setdefault(mark, []).append((x, y + looks[mark][2]))
-    for mark in filter(places.__contains__, looks):
-        shape, colour, _ = looks[mark]
-        xs, ys = zip(*places[mark], strict=True)
-        axes.scatter(
-            xs, ys, s=50 if mark == "resync" else 16, marker=shape, color=colour, label=mark
-        )
-    axes.axvline(0, color="#444444", ls="--", lw=1)
-    axes.set_yticks(range(len(outcomes)), list(outcomes))
-    axes.set_ylim(len(outcomes) - 0.5, -0.6)
-    axes.use_sticky_edges = False
-    tidy(
-        axes,
-        "Each message, by when it was sent",
-        "seconds since the fault began (shaded while it lasted)",
-    )
-    axes.legend(loc="lower right", bbox_to_anchor=(1, 0.97), ncols=4, frameon=False, fontsize=8)
+    drawn, times = [], [0.0]
+    for name, outcome in outcomes.items():
+        marks: dict[str, list[float]] = {}
+        for at, mark in [*outcome.marks, *((at, "resync") for at in outcome.resyncs if at > 0)]:
+            marks.setdefault(mark, []).append(at)
+            times.append(at)
+        times += [at for start, length in outcome.spells for at in (start, start + length)]
+        drawn.append(lanes.Lane(name, marks, spells=outcome.spells))
+    margin = (max(times) - min(times) or 1) / 20
+    across = min(times) - margin, max(times) + margin
+    axes = lanes.draw("Each message, by when it was sent", drawn, across, {0: ""}, crowded=True)
+    axes.bottom_scale("seconds since the fault began (shaded while it lasted)")
     lines = (f"{name}: {it.lost} lost, {it.duplicated} duplicated" for name, it in outcomes.items())
-    return Picture(figure, "\n".join(lines))
+    return Picture(axes.canvas, "\n".join(lines))

@@ -7,8 +7,11 @@ from typing import Any
 
 from lab.course.lesson import Lesson
 from lab.errors import LabError
+from lab.views.canvas import BOLD, PLAIN, WIDTH, Canvas
 from lab.views.markup import BLUE, GREEN, GREY, counted
-from lab.views.picture import Picture, box, new_figure
+from lab.views.picture import Picture
+
+_ABREAST, _WIRE = 3, 84  # the containers on one wire, and the height that it takes
 
 
 def show_ways_round_docker(lessons: Sequence[Lesson]) -> None:
@@ -35,21 +38,26 @@ def networks(client: Any, label: str) -> Picture:
     )
     if not found:
         raise LabError(f"No network has the label {label!r}, so run the cell that creates one.")
-    figure = new_figure(0.2 + 1.5 * len(found))
-    axes, captions = figure.subplots(), []
-    for row, network in enumerate(found):
-        pool, y = (network.attrs["IPAM"]["Config"] or [{}])[0], -row
-        members = sorted(network.attrs["Containers"].values(), key=lambda each: each["Name"])
-        axes.plot((0.1, 1), (y, y), color=GREY, lw=4, solid_capstyle="round")
-        title = f"{network.name}   {pool.get('Subnet', '')}"
-        axes.text(0.24, y + 0.1, title, fontweight="bold", size=10, parse_math=False)
+    members = [sorted(it.attrs["Containers"].values(), key=lambda it: it["Name"]) for it in found]
+    wires = [[its[n : n + _ABREAST] for n in range(0, len(its) or 1, _ABREAST)] for its in members]
+    canvas, y = Canvas(sum(40 + _WIRE * len(its) for its in wires)), 40
+    for network, its_wires in zip(found, wires, strict=True):
+        pool, top = (network.attrs["IPAM"]["Config"] or [{}])[0], y
+        canvas.text(170, y - 17, f"{BOLD.fit(network.name, 400)}   {pool.get('Subnet', '')}", BOLD)
+        for wire in its_wires:
+            canvas.rectangle(78, top, 83, y, GREY)
+            canvas.rectangle(78, y - 2.5, WIDTH - 16, y + 2.5, GREY)
+            for index, member in enumerate(wire):
+                room = (WIDTH - 166) / len(wire)
+                x, name = 150 + room * (index + 0.5), PLAIN.fit(member["Name"], room - 18)
+                canvas.rule((x, y), (x, y + 48), GREY)
+                canvas.box(x, y + 48, f"{name}\n{member['IPv4Address'].split('/')[0]}", BLUE)
+            y += _WIRE
         gateway = "no way out" if network.attrs["Internal"] else pool.get("Gateway", "")
-        box(axes, 0.1, y, f"this machine\n{gateway}", GREEN)
-        for index, member in enumerate(members):
-            x = 0.22 + 0.78 * (index + 0.5) / len(members)
-            axes.plot((x, x), (y, y - 0.35), color=GREY, lw=1.2)
-            box(axes, x, y - 0.4, f"{member['Name']}\n{member['IPv4Address'].split('/')[0]}", BLUE)
-        captions.append(f"{network.name} holds {counted(len(members), 'container')}.")
-    axes.set(xlim=(0, 1.02), ylim=(0.3 - len(found), 0.3))
-    axes.axis("off")
-    return Picture(figure, " ".join(captions))
+        canvas.box(80, top, f"this machine\n{PLAIN.fit(gateway, 140)}", GREEN)
+        y += 40
+    captions = (
+        f"{network.name} holds {counted(len(its), 'container')}."
+        for network, its in zip(found, members, strict=True)
+    )
+    return Picture(canvas, " ".join(captions))

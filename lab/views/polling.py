@@ -7,8 +7,9 @@ from lab.errors import LabError
 from lab.instruments.polling import Measurement, race
 from lab.servers.server import Server
 from lab.views.base import LiveView, control_row
+from lab.views.charts import Panel, bar_chart
 from lab.views.markup import AMBER, GREEN, counted
-from lab.views.picture import Picture, new_figure, tidy
+from lab.views.picture import Picture
 
 INTERVALS = (0.002, 0.005, 0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1.0)
 _FIRST_INTERVALS = (0.01, 0.1, 0.5)
@@ -67,18 +68,13 @@ class PollingRace(LiveView):
     def _draw(self) -> Picture:
         runs = [*self.polls, self.push]
         labels, colours = [*map(_label, runs)], [AMBER] * len(self.polls) + [GREEN]
-        figure = new_figure(0.9 + 0.35 * len(runs))
-        late, waste = figure.subplots(1, 2, sharey=True)
-        delays = late.barh(labels, [run.delay * 1000 for run in runs], color=colours)
-        late.bar_label(delays, fmt="%.1f", padding=3, fontsize=8)
-        wasted = waste.barh(labels, [run.wasted for run in runs], color=colours)
-        waste.bar_label(wasted, padding=3, fontsize=8)
-        tidy(late, "How late an order was noticed", "mean of six orders, in milliseconds")
-        tidy(waste, "Requests that found nothing new", "requests")
-        late.invert_yaxis()
-        for axes in (late, waste):
-            axes.margins(x=0.15)
-        return Picture(figure, repr(self))
+        delays = [(run.delay * 1000, f"{run.delay * 1000:.1f}") for run in runs]
+        wasted = [(run.wasted, f"{run.wasted:,}") for run in runs]
+        panels = [
+            Panel("How late an order was noticed", delays, "mean of six orders, in milliseconds"),
+            Panel("Requests that found nothing new", wasted, "requests"),
+        ]
+        return Picture(bar_chart(labels, colours, panels), repr(self))
 
 
 def _label(run: Measurement) -> str:
