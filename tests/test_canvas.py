@@ -93,7 +93,7 @@ def test_a_timeline_agrees_with_counting_one_message_at_a_time():
         marks = ["stale" if it in stale else names[min(got.count(it), 2)] for it in sent]
         seen = Counter(marks)
         assert timeline.marks("a") == marks
-        assert timeline.row("a").strays == sum(it not in sent for it in got)
+        assert next(timeline.results("a")).strays == sum(it not in sent for it in got)
         assert timeline.counts("a") == {
             "sent": 8,
             "received": seen["received"] + seen["duplicated"],

@@ -1,9 +1,9 @@
 """What was sent, who got it, and where the faults fell."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from itertools import repeat
+from itertools import count, repeat
 from typing import Literal, get_args
 
 Mark = Literal["lost", "received", "duplicated", "stale"]
@@ -18,6 +18,7 @@ class Row:
     In `counts`, "duplicated" is the extra copies. `strays` came, though they were never sent.
     """
 
+    name: str
     codes: bytes
     counts: dict[str, int]
     strays: int
@@ -39,16 +40,25 @@ class Timeline:
     def fault(self, name: str) -> None:
         self.faults[len(self.sent)] = name
 
-    def row(self, name: str) -> Row:
-        """There may be a million messages, so `map` does the looping."""
-        sent, got = self.sent, self.rows[name]
-        if len(distinct := set(got)) == len(got):
-            codes, extra = bytes(map(distinct.__contains__, sent)), 0
-        else:
-            copies = list(map(Counter(got).get, sent, repeat(0)))
-            codes = bytes(map({0: _LOST, 1: _RECEIVED}.get, copies, repeat(_DUPLICATED)))
-            extra = sum(copies) - len(codes) + codes.count(_LOST)
-        strays = len(got) - extra - len(codes) + codes.count(_LOST)
+    def results(self, names: Iterable[str]) -> Iterator[Row]:
+        places = dict(zip(self.sent, count(), strict=False))
+        return (self._result(name, self._copies(self.rows[name], places)) for name in names)
+
+    def _copies(self, got: list[Hashable], places: dict[Hashable, int]) -> list[int]:
+        """Of each message sent. Most come in order, which spares a look-up among a million."""
+        order = [*self.sent, object()]
+        if len(places) < len(order) - 1:  # an id was sent twice
+            return list(map(Counter(got).__getitem__, order[:-1]))
+        copies, at = [0] * len(order), -1
+        for each in got:
+            at = at + 1 if each == order[at + 1] else places.get(each, -1)
+            copies[at] += 1
+        return copies[:-1]  # the last counted the strays
+
+    def _result(self, name: str, copies: list[int]) -> Row:
+        sent, arrived = self.sent, sum(copies)
+        codes = bytes(map({0: _LOST, 1: _RECEIVED}.get, copies, repeat(_DUPLICATED)))
+        extra, strays = arrived - len(codes) + codes.count(_LOST), len(self.rows[name]) - arrived
         if stale := set(self.stale.get(name, ())):
             codes = bytes(_STALE if it in stale else n for it, n in zip(sent, codes, strict=False))
         counts = {
@@ -61,13 +71,13 @@ class Timeline:
         told = (
             f"{n} {what}" for what, n in counts.items() if what != "stale" or name in self.stale
         )
-        return Row(codes, counts, strays, ", ".join(told))
+        return Row(name, codes, counts, strays, ", ".join(told))
 
     def marks(self, row: str) -> list[Mark]:
-        return [MARKS[code] for code in self.row(row).codes]
+        return [MARKS[code] for code in next(self.results([row])).codes]
 
     def counts(self, row: str) -> dict[str, int]:
-        return self.row(row).counts
+        return next(self.results([row])).counts
 
     def __str__(self) -> str:
-        return "\n".join(f"{name}: {self.row(name).tally}" for name in self.rows)
+        return "\n".join(f"{it.name}: {it.tally}" for it in self.results(self.rows))

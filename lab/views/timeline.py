@@ -20,14 +20,13 @@ class TimelinePicture(Picture):
     def __init__(self, timeline: Timeline, strays: bool = False) -> None:
         self.counts: dict[str, dict[str, int]] = {}
         total, drawn, lines = len(timeline.sent), [], []
-        for name in timeline.rows:
-            row = timeline.row(name)
-            self.counts[name] = row.counts
+        for row in timeline.results(timeline.rows):
+            self.counts[row.name] = row.counts
             tally = [f"{n:,} {what}" for what, n in row.counts.items() if n and what != "sent"]
             notes = [f"{row.strays:,} never sent"] if strays and row.strays else []
             marks: dict[str, list[int]] = {it: _places(row.codes, MARKS.index(it)) for it in MARKS}
-            drawn.append(lanes.Lane(name, marks, tally + notes))
-            lines.append(", ".join([f"{name}: {row.tally}", *notes]))
+            drawn.append(lanes.Lane(row.name, marks, tally + notes))
+            lines.append(", ".join([f"{row.name}: {row.tally}", *notes]))
         axes = lanes.draw(
             "Delivery timeline",
             drawn,
