@@ -8,10 +8,11 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 import trustme
+from rich.console import Console
 from support import command
 
 from lab import LabError
-from lab.classroom import hub
+from lab.classroom import hand_ins, hub
 from lab.classroom.board import Board
 
 
@@ -95,3 +96,28 @@ def test_a_learner_can_pack_their_work(workspace):
     names = zipfile.ZipFile(workspace / "my-work.zip").namelist()
     assert {"notes é.txt", "00_start_here.ipynb"} <= set(names)
     assert not [name for name in names if name.startswith((".", "my-work"))]
+
+
+@pytest.mark.parametrize("width", [50, 80, 200])
+def test_a_whole_course_fits_the_terminal_with_nothing_cut(tmp_path, width):
+    tasks = Board(tmp_path).tasks
+    done = {name: tried(9, passed=True) for name in tasks}
+    hand_in(tmp_path / "Ana 安娜.json", **done | {"route": tried(1)})
+    console = Console(width=width, force_terminal=True, color_system="standard", record=True)
+    console.print(Board(tmp_path / "class", [tmp_path]))
+    grid = console.export_text(clear=False).partition("\n")[2]
+    assert (grid.count("✔"), grid.count("✘")) == (len(tasks) - 1, 1)
+    assert "Ana 安娜" in grid and "route, 1 min" in grid and "…" not in grid
+    assert "\x1b[31m✘" in console.export_text(styles=True)
+
+
+def test_a_live_board_reads_only_the_files_that_changed_however_many(tmp_path, monkeypatch):
+    for number in range(1100):
+        hand_in(tmp_path / f"{number}.json")
+    Board(tmp_path / "class", [tmp_path])
+    hand_in(tmp_path / "7.json", route=tried(1))
+    read, paths = hand_ins.read, []
+    monkeypatch.setattr(hand_ins, "read", lambda path: paths.append(path) or read(path))
+    board = Board(tmp_path / "class", [tmp_path])
+    assert paths == [tmp_path / "7.json"]
+    assert [it.name for it in board.learners if it.standings] == ["7"]

@@ -1,16 +1,22 @@
 """The instructor's view of everyone's progress. Every file that it reads is untrusted."""
 
 import csv
-import functools
 import io
 import itertools
+import os
+import re
+import textwrap
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
+from functools import lru_cache, partial
 from pathlib import Path
+from typing import Generic, TypeVar
 
-from rich.console import Group
+from rich.cells import cell_len, set_cell_size
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
@@ -22,7 +28,29 @@ from lab.errors import LabError
 from lab.files import version
 from lab.learner.progress import Guess, Record, Standing
 
-_REMEMBERED = 1024  # files, so that a live board reads only those that have changed
+T = TypeVar("T")
+
+_UNTRIED = Standing()
+_PASSED, _TRIED, _NOT_YET = ("✔", "green"), ("✘", "red"), ("·", "dim")
+
+
+class _Files(Generic[T]):
+    """What the last board's files held, so that a live one reads only those that have changed."""
+
+    def __init__(self) -> None:
+        self._before: dict[object, T] = {}
+        self._now: dict[object, T] = {}
+
+    def next_board(self) -> None:
+        self._before, self._now = self._now, {}
+
+    def read(self, path: Path, how: Callable[[], T]) -> T:
+        key = path, version(path)
+        self._now[key] = found = self._before[key] if key in self._before else how()
+        return found
+
+
+_records, _owners = _Files[Record](), _Files[tuple[float, str]]()
 
 
 @dataclass(frozen=True)
@@ -65,10 +93,12 @@ class Board:
             self.lessons[lesson.number] += [task.name for task in tasks]
         self.tasks = [task for tasks in self.lessons.values() for task in tasks]
         unknown = set[str]()
+        _records.next_board()
+        _owners.next_board()
         for number, (who, path, may_be_absent) in enumerate(_sources(folder, handed_in), start=1):
             try:
-                now = version(path)
-                record = Record() if may_be_absent and not now else _read(path, now)
+                absent = may_be_absent and not os.path.lexists(path)
+                record = Record() if absent else _records.read(path, partial(hand_ins.read, path))
             except (LabError, OSError) as error:
                 self.skipped.append(
                     f"Skipped file {number}."
@@ -100,7 +130,7 @@ class Board:
 
     def failed_on(self, learner: Learner, task: str) -> str:
         """The requirement at which their last check of it stopped, if the task has such a one."""
-        requirement = learner.standings.get(task, Standing()).failed_on
+        requirement = learner.standings.get(task, _UNTRIED).failed_on
         return requirement if (task, requirement) in self._requirements else ""
 
     def commonest_mistakes(self) -> dict[str, tuple[str, int]]:
@@ -110,7 +140,7 @@ class Board:
             counts = Counter(
                 plain(mistake)[:40]
                 for each in self.learners
-                for mistake in each.standings.get(task, Standing()).mistakes
+                for mistake in each.standings.get(task, _UNTRIED).mistakes
             )
             if counts:
                 found[task] = counts.most_common(1)[0]
@@ -118,7 +148,7 @@ class Board:
 
     def as_csv(self) -> str:
         out = io.StringIO()
-        writer = csv.writer(out)
+        writer, safe = csv.writer(out), lru_cache(None, typed=True)(cell)  # most values recur
         writer.writerow(
             (
                 "learner",
@@ -135,7 +165,7 @@ class Board:
         for learner in self.learners:
             for lesson, tasks in self.lessons.items():
                 for task in tasks:
-                    its = learner.standings.get(task, Standing())
+                    its = learner.standings.get(task, _UNTRIED)
                     mistake = max(its.mistakes, key=its.mistakes.__getitem__, default="")
                     row = (
                         learner.name,
@@ -148,34 +178,64 @@ class Board:
                         mistake,
                         self.failed_on(learner, task),
                     )
-                    writer.writerow(map(cell, row))
+                    writer.writerow(map(safe, row))
         return out.getvalue()
 
-    def __rich__(self) -> Group:
-        begun = [
-            n
-            for n, tasks in self.lessons.items()
-            if any(t in each.standings for each in self.learners for t in tasks)
-        ]
-        grid = Table(
-            "Learner", *begun, "Stuck on", box=None, padding=(0, 1, 0, 0), title_justify="left"
-        )
-        grid.title = "✔ passed   ✘ tried   · not yet"
-        for learner in self.learners:
-            marks = (
-                Text.assemble(*(mark(learner.standings.get(task)) for task in self.lessons[n]))
-                for n in begun
-            )
-            where = ""
-            if stuck := learner.stuck(self.now):
-                where = "{}, {} min: {}".format(*stuck, self.failed_on(learner, stuck[0]))
-            grid.add_row(Text(short(learner.name)), *marks, Text(where.removesuffix(": ")))
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        """The grid is laid out here, since a Table takes a second over a few hundred rows."""
+        colours = {sign: console.get_style(colour) for sign, colour in (_PASSED, _TRIED, _NOT_YET)}
+        yield Text("✔ passed   ✘ tried   · not yet", style="italic")
+        heading = console.get_style("bold")
+        for name, marks, words, is_heading in self._grid(options.max_width):
+            if is_heading or not console.color_system:
+                yield Segment(f"{name}{marks}{words}".rstrip(), heading if is_heading else None)
+            else:
+                yield Segment(name)
+                for run in re.findall("✔[✔ ]*|✘[✘ ]*|·[· ]*", marks):
+                    yield Segment(run, colours[run[0]])
+                yield Segment(words)
+            yield Segment.line()
         mistakes = Table(
             "Exercise", "Commonest mistake", "Learners", box=None, padding=(0, 2, 0, 0)
         )
         for task, (mistake, count) in self.commonest_mistakes().items():
             mistakes.add_row(task, Text(mistake), str(count))
-        return Group(grid, Text(), mistakes, *(Text(line, style="yellow") for line in self.skipped))
+        yield from (Text(), mistakes, *(Text(line, style="yellow") for line in self.skipped))
+
+    def _grid(self, width: int) -> Iterator[tuple[str, str, str, bool]]:
+        """Each line's name, marks and words. In a narrow terminal, every row takes more lines."""
+        names = ["Learner", *(short(each.name) for each in self.learners)]
+        margin = max(map(cell_len, names)) + 1
+        begun = {task for each in self.learners for task in each.standings}
+        bands: list[dict[str, int]] = [{}]  # the lessons on each line, with their widths
+        for number, tasks in self.lessons.items():
+            if begun.intersection(tasks):
+                size = max(len(number), len(tasks)) + 1
+                if bands[-1] and margin + sum(bands[-1].values()) + size > width:
+                    bands.append({})
+                bands[-1][number] = size
+        room = width - margin - sum(bands[-1].values())
+        for name, learner in zip(names, [None, *self.learners], strict=True):
+            lines = [
+                ["".join(self._marks(learner, n).ljust(size) for n, size in band.items()), ""]
+                for band in bands
+            ]
+            if len(words := self._stuck_on(learner) if learner else "Stuck on") <= room:
+                lines[-1][1] = words
+            else:
+                lines += [["", it] for it in textwrap.wrap(words, max(10, width - margin))]
+            for row, (marks, words) in enumerate(lines):
+                yield set_cell_size("" if row else name, margin), marks, words, not learner
+
+    def _marks(self, learner: Learner | None, lesson: str) -> str:
+        if not learner:
+            return lesson
+        return "".join([mark(learner.standings.get(task))[0] for task in self.lessons[lesson]])
+
+    def _stuck_on(self, learner: Learner) -> str:
+        if not (stuck := learner.stuck(self.now)):
+            return ""
+        return "{}, {} min: {}".format(*stuck, self.failed_on(learner, stuck[0])).removesuffix(": ")
 
 
 def _sources(folder: Path, handed_in: Iterable[Path]) -> Iterator[tuple[Learner, Path, bool]]:
@@ -191,21 +251,11 @@ def _sources(folder: Path, handed_in: Iterable[Path]) -> Iterator[tuple[Learner,
         taken.add(seat.name.casefold())
         yield Learner(seat.name, seat.login), folder / "seats" / seat.login / "progress.json", True
     for (_, name), laptop in sorted(
-        (_owner(folder, it, version(laptops.path(it))), it) for it in laptops
+        (_owners.read(laptops.path(it), partial(laptops.owner, it)), it) for it in laptops
     ):
         yield Learner(free(name), laptop, on_laptop=True), laptops.path(laptop), True
     for path in (path for place in handed_in for path in hand_ins.find(place)):
         yield Learner(free(hand_ins.whose(path)), str(path)), path, False
-
-
-@functools.lru_cache(_REMEMBERED)
-def _read(path: Path, its_version: object) -> Record:
-    return hand_ins.read(path)
-
-
-@functools.lru_cache(_REMEMBERED)
-def _owner(folder: Path, laptop: str, its_version: object) -> tuple[float, str]:
-    return Laptops(folder).owner(laptop)
 
 
 def short(name: str) -> str:
@@ -215,5 +265,5 @@ def short(name: str) -> str:
 
 def mark(standing: Standing | None) -> tuple[str, str]:
     if standing and standing.passed:
-        return "✔", "green"
-    return ("✘", "red") if standing and standing.attempts else ("·", "dim")
+        return _PASSED
+    return _TRIED if standing and standing.attempts else _NOT_YET

@@ -1,6 +1,7 @@
 """The `pubsub-lab class` commands."""
 
 import contextlib
+import gc
 import signal
 import sys
 import time
@@ -176,6 +177,8 @@ def board(
         raise LabError(
             f"Name some progress files, or first run `{settings.COMMAND} class room` or `class start`."
         )
+    gc.freeze()  # looking for garbage among the modules and records would take a fifth of the time
+    gc.set_threshold(100_000)
     console, now = Console(), Board(folder, files or (), anonymous)
     if csv:
         write_whole(csv, now.as_csv().encode("utf-8-sig"))

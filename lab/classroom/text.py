@@ -2,7 +2,9 @@
 
 
 def plain(text: str, most: int = 300) -> str:
-    return "".join(it if it.isprintable() or it in "\u200c\u200d" else "?" for it in text[:most])
+    if (text := text[:most]).isprintable():
+        return text
+    return "".join(it if it.isprintable() or it in "\u200c\u200d" else "?" for it in text)
 
 
 def cell(value: object) -> str:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import threading
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeVar
@@ -58,6 +58,7 @@ class Record:
 
 
 Entry = TypeVar("Entry", Standing, Guess)
+_TYPES = {it: {k: type(v) for k, v in vars(it()).items()} for it in (Standing, Guess)}
 
 changed = threading.Event()  # by this process
 _unsaved = Record()  # where progress is off, hints and guesses last as long as the process
@@ -107,10 +108,15 @@ def from_json(stored: Any, source: Path) -> Record:
 
 def to_json(whole: Record) -> dict[str, Any]:
     """An empty `failed_on` is left out, so that an entry of format 1 stays as it was."""
-    stored = asdict(
-        whole, dict_factory=lambda pairs: {k: v for k, v in pairs if v or k != "failed_on"}
-    )
-    return {"format": FORMAT, **stored}
+    return {
+        "format": FORMAT,
+        "exercises": {
+            name: {k: v for k, v in vars(standing).items() if v or k != "failed_on"}
+            for name, standing in whole.exercises.items()
+        },
+        "questions": {key: dict(vars(guess)) for key, guess in whole.questions.items()},
+        "route": whole.route,
+    }
 
 
 @contextlib.contextmanager
@@ -169,9 +175,9 @@ def _now() -> str:
 
 
 def _typed(kind: type[Entry], stored: dict[str, Any]) -> Entry:
-    entry, blank = kind(**stored), vars(kind())
+    entry, types = kind(**stored), _TYPES[kind]
     for name, value in stored.items():
-        if type(value) is not type(blank[name]):
+        if type(value) is not types[name]:
             raise TypeError(f"{name!r} has the wrong type")
     return entry
 
