@@ -1,10 +1,12 @@
 import random
+import threading
 
 import pytest
 from support import run
 
 import lab
 from lab.servers import binaries
+from lab.waiting import PATIENCE, eventually
 
 LINES = [
     "PING",
@@ -146,3 +148,17 @@ def test_a_refused_client_reply_changes_nothing(server):
     console.send("CLIENT REPLY OFF")
     lab.wait_until(lambda: "Can't execute" in repr(console))
     assert console.send("PING").value == [b"pong", b""]
+
+
+def test_a_push_that_has_arrived_stays_above_the_next_command(server, r, monkeypatch):
+    monkeypatch.setattr("lab.instruments.console._DRAIN_TIMEOUT", PATIENCE)
+    console = server.console()
+    console.send("SUBSCRIBE news")
+    link, read, resume = console._link, console._link.read, threading.Event()
+    link.read = lambda: resume.wait(PATIENCE) and read()  # a reader that is slow to get its turn
+    assert eventually(lambda: link.is_drained)
+    r.publish("news", "early")
+    assert eventually(lambda: not link.is_drained)
+    threading.Timer(0.05, resume.set).start()
+    console.send("PING")
+    assert [it.kind for it in console.transcript()[0][-3:]] == ["push", "sent", "reply"]

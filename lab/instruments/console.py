@@ -13,10 +13,11 @@ from lab.resp.frames import Frame, encode
 from lab.resp.printed import printed
 from lab.resp.typed import LineError, split
 from lab.servers.server import Server
-from lab.waiting import in_background
+from lab.waiting import eventually, in_background
 
 REPLY_TIMEOUT = 5.0
 _REFUSAL_TIMEOUT = 0.2
+_DRAIN_TIMEOUT = 0.1
 
 
 @dataclass(frozen=True, repr=False)
@@ -81,6 +82,8 @@ class Console:
         """Send a line as you would type it into valkey-cli, and wait for the reply."""
         if not isinstance(line, str):
             raise LabError(f'Give the command as one string, such as "GET tea", not {line!r}.')
+        # What has arrived already goes above this line, unless it is a flood that never ends.
+        eventually(lambda: (link := self._link) is None or link.is_drained, _DRAIN_TIMEOUT)
         with self._state:
             try:
                 command = split(line)
@@ -111,6 +114,10 @@ class Console:
             if self._link is link:
                 return Reply(note=self._still_waiting())
             return Reply(note=f"The connection closed before a reply came. {self._remedy()}")
+
+    def wait_for_reply(self, timeout: float) -> None:
+        with self._state:
+            self._state.wait_for(lambda: not (self._link and self._conversation.waiting), timeout)
 
     def receive(self, timeout: float = REPLY_TIMEOUT) -> Reply:
         """The oldest frame that arrived unasked and has not been returned yet."""
@@ -175,6 +182,7 @@ class Console:
     def _read(self, link: Link) -> None:
         while True:
             try:
+                link.wait()
                 frame = link.read()
             except TimeoutError:
                 continue

@@ -1,6 +1,7 @@
 """A bare connection: bytes out, frames in, and no retries to hide anything."""
 
 import contextlib
+import select
 import socket
 import threading
 from collections import deque
@@ -25,6 +26,7 @@ class Link:
         self.socket = server.connect()
         self._reader = FrameReader()
         self._frames: deque[Frame] = deque()
+        self._waiting = False
         try:
             self.send(login(server, protocol))
             if (reply := self.read()).is_error:
@@ -41,6 +43,24 @@ class Link:
         while not self._frames:
             self._frames.extend(self._reader.feed(receive(self.socket)))
         return self._frames.popleft()
+
+    def wait(self) -> None:
+        """Until there is something to read. A reader that calls this makes `is_drained` work."""
+        self._waiting = not self._frames
+        while self._waiting and not self._is_readable(1000):
+            pass
+        self._waiting = False
+
+    @property
+    def is_drained(self) -> bool:
+        """Whether the reader has dealt with all that has arrived, and is waiting for more."""
+        return not self._is_readable(0) and self._waiting
+
+    def _is_readable(self, milliseconds: int) -> bool:
+        if (descriptor := self.socket.fileno()) < 0:
+            return True  # a read will tell that it is closed
+        (watched := select.poll()).register(descriptor, select.POLLIN)
+        return bool(watched.poll(milliseconds))
 
     def call(self, *command: bytes | str | int) -> Frame:
         self.send(encode(*command))

@@ -2,6 +2,7 @@
 
 import functools
 import threading
+import time
 from collections import deque
 from typing import Any
 
@@ -29,6 +30,7 @@ def _start_following() -> threading.Thread:
     def follow(shown: object) -> None:
         while True:
             changed_here = progress.changed.wait(_LOOK_EVERY)
+            time.sleep(0.02)  # the card that was clicked is drawn first
             progress.changed.clear()
             if shown != (shown := version(progress.path())) or changed_here:
                 for card in list(_displayed)[::-1]:

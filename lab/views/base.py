@@ -13,6 +13,7 @@ from lab.waiting import in_background
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 REPAINT_EVERY = 0.1
+REPAINTS_AT_ONCE = 4
 STILL_EVERY = 0.5
 
 
@@ -128,16 +129,20 @@ def _parts(widget: Any) -> Iterator[Any]:
 def keep_painted(
     paint: Callable[[], object], changed: threading.Event, ended: Callable[[], bool]
 ) -> None:
-    """Paint now and after each change, at a rate that Jupyter can carry, until `ended()`."""
+    """Paint now and after each change, until `ended()`.
+
+    A few changes in a row are painted at once. A flood is painted at a rate that Jupyter can carry.
+    """
 
     def repaint() -> None:
-        last = False
+        last, paid_until = False, 0.0
         while not last:
             if changed.wait(1) or ended():
                 changed.clear()
                 last = ended()
                 paint()
-                time.sleep(REPAINT_EVERY)
+                paid_until = max(paid_until, now := time.monotonic()) + REPAINT_EVERY
+                time.sleep(max(0, paid_until - now - REPAINT_EVERY * (REPAINTS_AT_ONCE - 1)))
 
     paint()
     in_background("view", repaint)

@@ -50,6 +50,7 @@ class ConsoleView(Console, LiveView):
         return terminal
 
     def _paint(self, terminal: Any) -> None:
+        self.wait_for_reply(0.02)  # so that one paint shows a command and its reply
         terminal.screen = {"status": self.status(), "rows": self.rows(), "closed": self.closed}
 
     def _obey(self, request: dict[str, str]) -> None:

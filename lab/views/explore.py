@@ -2,6 +2,7 @@
 
 import html
 import inspect
+import threading
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
 from typing import Any
@@ -45,14 +46,20 @@ class Explorer(LiveView):
         }
 
         def run(_: object) -> None:
-            status.value = "Running…"
+            slow = threading.Timer(0.1, setattr, (status, "value", "Running…"))
+            slow.start()
             try:
                 self.result = self._call(self._values | {n: c.value for n, c in controls.items()})
-                page.value, status.value = self.result.page(), ""
+                shown, said = self.result.page(), ""
             except KeyboardInterrupt:
-                page.value, status.value = "", "Interrupted."
+                shown, said = "", "Interrupted."
             except Exception as error:  # the last picture would not be of these values
-                page.value, status.value = "", html.escape(trouble.sentence(error))
+                shown, said = "", html.escape(trouble.sentence(error))
+            finally:
+                slow.cancel()
+            page.value = shown
+            slow.join()
+            status.value = said
 
         for control in controls.values():
             control.observe(run, "value")

@@ -38,8 +38,12 @@ class Remote(anywidget.AnyWidget):
         with self._taking:
             if "action" in request and request["ticket"] not in self._tickets:
                 self._tickets.add(request["ticket"])
-                self._in_order.submit(self.send, {"taken": request["ticket"]})
-                self._in_order.submit(self._obey, request)
+                self._in_order.submit(self._carry_out, request)
+
+    def _carry_out(self, request: dict[str, str]) -> None:
+        # The page is told a moment later, so that a quick result does not queue behind the news.
+        threading.Timer(0.05, self.send, [{"taken": request["ticket"]}]).start()
+        self._obey(request)
 
 
 class Terminal(Remote):

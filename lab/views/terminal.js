@@ -40,34 +40,46 @@ function render({ model, el }) {
 
   const waiting = new Map(); // the requests that the kernel has not taken yet, by ticket
   let kernelGone = false;
+  let nextFrame = null;
 
   function ask(request) {
     const ticket = `${Date.now()} ${Math.random()}`;
-    waiting.set(ticket, `> ${request.line ?? request.action}  (waiting for the kernel)`);
+    const text = `> ${request.line ?? request.action}  (waiting for the kernel)`;
     model.send({ ...request, ticket });
+    waiting.set(ticket, null); // shown only if the kernel is slow to take it
+    setTimeout(() => waiting.has(ticket) && (waiting.set(ticket, text), paint()), 250);
     following = true;
-    paint();
   }
 
   function paint() {
     const shown = model.get("screen");
     const status = kernelGone ? "not live: its kernel has gone" : shown.status;
     const closed = kernelGone || shown.closed;
-    const rows = [...shown.rows, ...[...waiting.values()].map((text) => ["waiting", text, text])];
+    const late = [...waiting.values()].filter(Boolean);
+    const rows = [...shown.rows, ...late.map((text) => ["waiting", text, text])];
     el.querySelector(".status").textContent = status;
     for (const control of el.querySelectorAll("button, .line")) control.disabled = closed;
     line.placeholder = closed ? "closed" : model.get("chat") ? "say something" : "type a command";
-    screen.replaceChildren(
-      ...rows.map(([kind, text, bytes]) => {
-        const row = document.createElement("pre");
-        row.className = kind;
-        for (const part of (wire.checked ? bytes : text).split(/(?<=\n)/)) {
-          row.appendChild(document.createElement("span")).textContent = part;
-        }
-        return row;
-      }),
-    );
-    follow();
+    show(rows.map(([kind, text, bytes]) => [kind, wire.checked ? bytes : text]));
+    nextFrame ??= requestAnimationFrame(() => ((nextFrame = null), follow()));
+  }
+
+  // Keeps the rows that are there already. That is quick, and a selection outlives a repaint.
+  function show(rows) {
+    const old = [...screen.children];
+    for (const [kind, text] of rows) {
+      const kept = old.findIndex((row) => row.className === kind && row.shows === text);
+      if (kept >= 0) {
+        for (const gone of old.splice(0, kept + 1).slice(0, -1)) gone.remove();
+        continue;
+      }
+      const row = Object.assign(document.createElement("pre"), { className: kind, shows: text });
+      for (const part of text.split(/(?<=\n)/)) {
+        row.appendChild(document.createElement("span")).textContent = part;
+      }
+      screen.insertBefore(row, old[0] ?? null);
+    }
+    for (const gone of old) gone.remove();
   }
 
   const history = [];
@@ -92,7 +104,10 @@ function render({ model, el }) {
   wire.addEventListener("change", paint);
   const listeners = Object.entries({
     "change:screen": paint,
-    "msg:custom": ({ taken }) => waiting.delete(taken) && paint(),
+    "msg:custom": ({ taken }) => {
+      const wasShown = waiting.get(taken);
+      if (waiting.delete(taken) && wasShown) paint();
+    },
     comm_live_update: () => {
       kernelGone = true;
       paint();
