@@ -1,11 +1,28 @@
 """What was sent, who got it, and where the faults fell."""
 
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Literal
+from itertools import count, repeat
+from typing import Literal, get_args
 
-Mark = Literal["received", "lost", "duplicated", "stale"]
+Mark = Literal["lost", "received", "duplicated", "stale"]
+MARKS: tuple[Mark, ...] = get_args(Mark)
+_LOST, _RECEIVED, _DUPLICATED, _STALE = range(len(MARKS))
+
+
+@dataclass
+class Row:
+    """One subscriber's result. `codes` has a byte for each message sent: its place in `MARKS`.
+
+    In `counts`, "duplicated" is the extra copies. `strays` came, though they were never sent.
+    """
+
+    name: str
+    codes: bytes
+    counts: dict[str, int]
+    strays: int
+    tally: str
 
 
 @dataclass
@@ -23,27 +40,44 @@ class Timeline:
     def fault(self, name: str) -> None:
         self.faults[len(self.sent)] = name
 
+    def results(self, names: Iterable[str]) -> Iterator[Row]:
+        places = dict(zip(self.sent, count(), strict=False))
+        return (self._result(name, self._copies(self.rows[name], places)) for name in names)
+
+    def _copies(self, got: list[Hashable], places: dict[Hashable, int]) -> list[int]:
+        """Of each message sent. Most come in order, which spares a look-up among a million."""
+        order = [*self.sent, object()]
+        if len(places) < len(order) - 1:  # an id was sent twice
+            return list(map(Counter(got).__getitem__, order[:-1]))
+        copies, at = [0] * len(order), -1
+        for each in got:
+            at = at + 1 if each == order[at + 1] else places.get(each, -1)
+            copies[at] += 1
+        return copies[:-1]  # the last counted the strays
+
+    def _result(self, name: str, copies: list[int]) -> Row:
+        sent, arrived = self.sent, sum(copies)
+        codes = bytes(map({0: _LOST, 1: _RECEIVED}.get, copies, repeat(_DUPLICATED)))
+        extra, strays = arrived - len(codes) + codes.count(_LOST), len(self.rows[name]) - arrived
+        if stale := set(self.stale.get(name, ())):
+            codes = bytes(_STALE if it in stale else n for it, n in zip(sent, codes, strict=False))
+        counts = {
+            "sent": len(codes),
+            "received": codes.count(_RECEIVED) + codes.count(_DUPLICATED),
+            "lost": codes.count(_LOST),
+            "duplicated": extra,
+            "stale": codes.count(_STALE),
+        }
+        told = (
+            f"{n} {what}" for what, n in counts.items() if what != "stale" or name in self.stale
+        )
+        return Row(name, codes, counts, strays, ", ".join(told))
+
     def marks(self, row: str) -> list[Mark]:
-        copies, stale = Counter(self.rows[row]), set(self.stale.get(row, ()))
-        by_count: tuple[Mark, ...] = ("lost", "received", "duplicated")
-        return ["stale" if each in stale else by_count[min(copies[each], 2)] for each in self.sent]
+        return [MARKS[code] for code in next(self.results([row])).codes]
 
     def counts(self, row: str) -> dict[str, int]:
-        """`duplicated` counts the extra copies."""
-        copies, marks = Counter(self.rows[row]), self.marks(row)
-        return {
-            "sent": len(self.sent),
-            "received": marks.count("received") + marks.count("duplicated"),
-            "lost": marks.count("lost"),
-            "duplicated": sum(max(0, copies[each] - 1) for each in self.sent),
-            "stale": marks.count("stale"),
-        }
-
-    def tally(self, row: str) -> str:
-        counts = self.counts(row).items()
-        return ", ".join(
-            f"{n} {what}" for what, n in counts if what != "stale" or row in self.stale
-        )
+        return next(self.results([row])).counts
 
     def __str__(self) -> str:
-        return "\n".join(f"{row}: {self.tally(row)}" for row in self.rows)
+        return "\n".join(f"{it.name}: {it.tally}" for it in self.results(self.rows))
