@@ -34,7 +34,12 @@ INDEX_SIGNS = ("no matching distribution", "no solution found", "failed to fetch
 
 # A learner gets the course alone. These commands add extras when they are first used.
 COURSE = "course"
-EXTRAS = {"test": ["test", "dev", "classroom"], "class": ["classroom"]}
+EXTRAS = {
+    "test": ["test", "dev", "classroom", "site"],
+    "class": ["classroom"],
+    "site": ["site"],
+    "kit": ["site"],
+}
 
 # uv reads none of pip's settings, which is where a company names its mirror.
 UV_VARIABLES = {

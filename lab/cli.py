@@ -167,12 +167,35 @@ def kit(
     python: Annotated[list[str] | None, typer.Option(help="Such as 3.13. Repeatable.")] = None,
 ) -> None:
     """For instructors: gather the course and all that it needs, for use with no network."""
+    extras.require("site", "kit")
     from lab.classroom import edition, kit, wheels
 
     chosen = edition.Edition.of(lessons or (), solutions)
     kit.make(folder, chosen, wheels.targets(platform or (), python or ()))
     print(f"It has {chosen}. Its README.md names the systems that it is for.")
     print(f"Copy {folder} to a laptop's own disk, and run `python3 start.py` in it.")
+
+
+@app.command()
+def site(
+    folder: Path,
+    lessons: commands.Lessons = None,
+    solutions: Annotated[bool, typer.Option(help="Whether it holds the solutions.")] = True,
+    repository: Annotated[
+        str, typer.Option(metavar="URL", help="Where its readers can get the course.")
+    ] = "",
+) -> None:
+    """Write the course as static pages, with real outputs and every answer folded."""
+    extras.require("site", "site")
+    from lab.authoring.site import make, sources
+    from lab.classroom.edition import Edition
+
+    edition, folder = Edition.of(lessons or (), solutions), folder.expanduser().resolve()
+    changed = make(folder, edition.chosen, solutions, repository)
+    print(f"The site {'has' if changed else 'already had'} {edition}.")
+    if not sources.DOCS.is_dir():
+        print("It has no manual or cheat sheet, since only a clone has those.")
+    print(f"Open {folder / 'index.html'}, or copy its folder to any static host.")
 
 
 @app.command(hidden=True, context_settings=_PASS_ON)

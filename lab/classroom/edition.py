@@ -14,12 +14,11 @@ from typing import Any
 
 from lab import settings
 from lab.course import catalog, manifest, notebook, source
-from lab.course.lesson import Lesson
+from lab.course.lesson import HINTS_KEPT, Lesson
 from lab.course.manifest import Course
 from lab.errors import LabError
 
 ALL = "all"
-HINTS_KEPT = 2  # without solutions: a nudge and a method, and not "nearly the answer"
 UNWANTED = shutil.ignore_patterns("__pycache__", ".*", "*~")
 
 _COURSES = settings.KIT_COURSES.relative_to(settings.MATERIAL)

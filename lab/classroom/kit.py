@@ -1,17 +1,17 @@
 """The offline kit: the course, with everything that start.py would otherwise download."""
 
-import html
 import json
-import re
 import shutil
 import tomllib
 from pathlib import Path
 
 from lab import settings
+from lab.authoring import site
+from lab.authoring.site.sources import ABOUT_ANSWERS
 from lab.classroom import wheels
 from lab.classroom.edition import Edition, copy
 from lab.classroom.wheels import GLIBC, MACOS, PLATFORMS, Target
-from lab.course import catalog, manifest
+from lab.course import catalog
 from lab.errors import LabError
 from lab.servers import binaries
 
@@ -36,16 +36,9 @@ If `python3` is another version, name the right one, as in `python{python} start
 lists the other commands.
 """
 _PAGES = """
-To read the solved lessons with nothing installed, open
-[solutions-html](solutions-html/{first}.html) in a browser.
+To read the lessons, their solutions and the manual with nothing installed, open
+[solutions-html/index.html](solutions-html/index.html) in a browser.
 """
-_PAGE = """<!doctype html><html lang="en"><meta charset="utf-8"><title>{title}</title><style>
-body {{ max-width: 56em; margin: 2em auto; padding: 0 1em; font: 16px/1.5 sans-serif }}
-pre {{ overflow-x: auto; margin: 0 }} img {{ max-width: 100%; height: auto }}
-.highlight {{ padding: .6em; border-radius: 4px }} .input, .output {{ margin: .6em 0 }}
-.prompt, .anchor-link {{ display: none }} td, th {{ padding: .2em .8em; text-align: left }}
-blockquote {{ border-left: 4px solid #bbb; margin-left: 0; padding-left: 1em }}
-{colours}</style>{body}</html>"""
 
 
 def make(folder: Path, edition: Edition, targets: list[Target]) -> None:
@@ -57,18 +50,18 @@ def make(folder: Path, edition: Edition, targets: list[Target]) -> None:
         if (folder / part).exists():
             shutil.rmtree(folder / part)
     edition.write(folder)
-    spoilers = "recipes.md", "fairness.md", "teaching.md", "screenshot.png"
-    about_answers = {root / "docs" / name for name in spoilers}
+    about_answers = {root / "docs" / name for name in ABOUT_ANSWERS}
     for part in "lab", "docs":
         copy(root / part, folder / part, set() if edition.solutions else about_answers)
     for name in _FILES:
         shutil.copyfile(root / name, folder / name)
     if edition.solutions:
-        _solutions(folder)
+        site.make(folder / "solutions-html", edition.chosen, solutions=True)
     project = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8"))
     extras = project["project"]["optional-dependencies"]
     wanted = [*project["project"]["dependencies"], *extras["test"], *extras["dev"]]
-    wanted += [*extras["classroom"], *project["build-system"]["requires"], "editables"]
+    wanted += [*extras["classroom"], *extras["site"]]
+    wanted += [*project["build-system"]["requires"], "editables"]
     for target in targets:
         print(f"Gathering the packages and servers for {target}", flush=True)
         kind = PLATFORMS[target.platform]
@@ -104,20 +97,5 @@ def _readme(kit: Path, edition: Edition, added: Target) -> None:
     record.write_text(json.dumps(systems))
     lines = (f"- **{system}**: {how}" for system, how in sorted(systems.items()))
     text = _README.format(edition=edition, systems="\n".join(lines), python=added.python)
-    text += _PAGES.format(first=edition.chosen[0].name) * edition.solutions
+    text += _PAGES * edition.solutions
     (kit / "README.md").write_text(text, encoding="utf-8")
-
-
-def _solutions(kit: Path) -> None:
-    from nbconvert import HTMLExporter
-    from pygments.formatters import HtmlFormatter
-
-    (folder := kit / "solutions-html").mkdir()
-    exporter = HTMLExporter(template_name="basic")
-    colours = HtmlFormatter().get_style_defs(".highlight")
-    courses = [kit / "lessons" / "source", *(kit / "kit" / "courses").iterdir()]
-    for lesson in (it for course in courses for it in manifest.read(course).lessons):
-        body, _ = exporter.from_filename(str(lesson.solution))
-        body = re.sub(r'(href="\w+)\.ipynb"', r'\1.html"', body)
-        page = _PAGE.format(title=html.escape(lesson.title), colours=colours, body=body)
-        (folder / f"{lesson.name}.html").write_text(page, encoding="utf-8")

@@ -14,6 +14,8 @@ from lab.grading.exercise import Exercise
 from lab.grading.task import Task
 from lab.incidents.incident import Incident
 
+HINTS_KEPT = 2  # without solutions: a nudge and a method, and not "nearly the answer"
+
 
 @dataclass(frozen=True)
 class Folders:
@@ -86,7 +88,7 @@ class Lesson:
                     f"{file}: {exercise.name} has no requirement, so anything would pass."
                 )
             hints = self.part_of(exercise.name, "hints")
-            exercise.hints = _numbered(hints) if hints else ()
+            exercise.hints = numbered(hints) if hints else ()
         return found
 
     @functools.cached_property
@@ -136,7 +138,7 @@ def defines(cell: Cell, name: str) -> bool:
     return bool(re.search(rf"^(async def|def|class) {name}\b", cell.text, re.MULTILINE))
 
 
-def _numbered(hints: Cell) -> tuple[str, ...]:
+def numbered(hints: Cell) -> tuple[str, ...]:
     before, *items = re.split(r"^\d+\. ", hints.text, flags=re.MULTILINE)
     if before or not items:
         raise hints.mistake("hints are a numbered list, with a hint after each of `1. `, `2. `...")
