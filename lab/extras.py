@@ -8,7 +8,7 @@ from lab.errors import LabError
 _MODULES = {
     "test": ("pytest", "xdist", "nbval"),
     "classroom": ("jupyterhub", "dockerspawner", "jupyterhub_traefik_proxy", "python_calamine"),
-    "site": ("myst_nb", "furo", "nh3"),
+    "site": ("myst_nb", "furo", "lxml", "nh3"),
 }
 
 

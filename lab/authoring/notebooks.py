@@ -31,7 +31,7 @@ _AFTER_A_STUB = [("hints",), ("solution",), ("why",)]
 _PLACES = {"lab.progress()": "map", "lab.review()": "review"}  # ids that links lead to
 
 _KERNEL = {"name": "python3", "display_name": "Python 3 (ipykernel)", "language": "python"}
-NO_PROGRESS = "# These are the solutions, so their passes are not yours.\n%env LAB_PROGRESS=off"
+_NO_PROGRESS = "# These are the solutions, so their passes are not yours.\n%env LAB_PROGRESS=off"
 _CLAIM = "# Folded: assertions that check the result above.\nwith lab.claim():"
 
 
@@ -42,7 +42,7 @@ def notebook(lesson: Lesson, *, solved: bool) -> NotebookNode:
         heading, _, rest = cells[0].source.partition("\n")
         cells[0].source = f"{heading}\n\n*{needed}*\n{rest}"
     if solved:
-        cells.insert(1, new_code_cell(NO_PROGRESS))
+        cells.insert(1, new_code_cell(_NO_PROGRESS))
     seen: Counter[str] = Counter()
     for cell in cells:  # ids follow the content, so an edit leaves the other cells' ids alone
         seen[cell.source] += 1

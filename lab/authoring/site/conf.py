@@ -2,11 +2,13 @@
 
 import posixpath
 import re
+import sys
 from collections.abc import Collection
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
-from bs4 import BeautifulSoup, Tag
+from docutils import nodes
+from lxml import html
 from sphinx.application import Sphinx
 
 project = html_title = "Pub/Sub Lab"
@@ -26,49 +28,75 @@ html_copy_source = html_use_index = html_show_copyright = False
 pygments_style = "a11y-high-contrast-light"
 pygments_dark_style = "a11y-dark"
 
-_SPOILER = "This page gives away parts of exercises. Show it"
+_SPOILER = '<details class="fold"><summary>Show this page, which gives away some answers</summary>'
+_SCROLLS = re.compile("table-wrapper|text_html|picture|overflow-x")
+
+# jsonschema does without this, whose import takes over a second. No notebook's schema needs it.
+sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
 
 
 def setup(app: Sphinx) -> None:
-    app.connect("html-page-context", _finish)
+    app.connect("doctree-read", _bare_raw_cells)
+    app.connect("html-page-context", _finish, priority=600)  # after the theme's own
+
+
+def _bare_raw_cells(_: Sphinx, tree: nodes.document) -> None:
+    """One raw cell opens a fold and another closes it, so neither may get a <div> around it."""
+    for raw in tree.findall(nodes.raw):
+        if isinstance(raw.parent, nodes.section):
+            raw["classes"] = []
 
 
 def _finish(app: Sphinx, page: str, _: str, context: dict[str, Any], __: object) -> None:
+    levelled = 'role="heading" aria-level="2"'  # which a screen reader needs
+    context["furo_navigation_tree"] = context["furo_navigation_tree"].replace(
+        'role="heading"', levelled
+    )
     if "body" not in context:
         return
-    body = BeautifulSoup(context["body"], "html.parser")
-    for picture in body.select("img"):
-        if not re.match(r"data:|(\.\./)*_images/", str(picture.get("src"))):
-            picture.replace_with(str(picture.get("alt", "")))  # another host's, or a missing one
-    for link in body.select("a[href]:not(.internal, .headerlink)"):
+    body = html.fragment_fromstring(context["body"], create_parent="div")
+    for picture in body.findall(".//img"):
+        if not re.match(r"data:|(\.\./)*_images/", picture.get("src", "")):
+            picture.text = picture.get("alt")  # another host's, or a missing one
+            picture.drop_tag()
+        elif picture.get("src").startswith("data:"):
+            picture.addprevious(box := html.Element("div", {"class": "picture"}))
+            box.tail, picture.tail = picture.tail, None
+            box.append(picture)
+    for link in body.xpath(
+        ".//a[@href and not(contains(@class, 'internal') or @class='headerlink')]"
+    ):
         _relink(link, page, app.env.found_docs)
-    for heading in body.select("h1, h2, h3, h4, h5, h6"):
-        if not body.find(id=(anchor := _anchor(heading.get_text()))):
-            heading["id"] = anchor
-    for box in body.select("pre, .table-wrapper, .output.text_html"):
-        box["tabindex"] = "0"  # so that a keyboard can scroll it
-    if app.env.metadata[page].get("spoils") and body.h1:
-        fold = body.new_tag("details", attrs={"class": "fold"})
-        fold.extend([body.new_tag("summary", string=_SPOILER), *body.h1.next_siblings])
-        body.h1.insert_after(fold)
-    context["body"] = str(body)
+    taken = set(body.xpath(".//@id"))
+    for heading in body.iter("h1", "h2", "h3", "h4", "h5", "h6"):
+        if (anchor := _anchor(heading.text_content())) not in taken:
+            heading.set("id", anchor)
+            taken.add(anchor)
+    for box in body.iter("pre", "div"):
+        if box.tag == "pre" or _SCROLLS.search(box.get("class", "") + box.get("style", "")):
+            box.set("tabindex", "0")  # so that a keyboard can scroll it
+    if app.env.metadata[page].get("spoils") and (title := body.find(".//h1")) is not None:
+        (fold := html.fragment_fromstring(_SPOILER)).extend(list(title.itersiblings()))
+        title.addnext(fold)
+    context["body"] = html.tostring(body, encoding="unicode")
 
 
-def _relink(link: Tag, page: str, pages: Collection[str]) -> None:
+def _relink(link: html.HtmlElement, page: str, pages: Collection[str]) -> None:
     """A link to a file of the course leads to its page or, if it has none, becomes its words."""
-    address = urlsplit(str(link["href"]))
+    address = urlsplit(link.get("href"))
     if address.scheme in ("http", "https", "mailto"):
         return
     path, kind = posixpath.splitext(unquote(address.path).rstrip("/"))
     here = posixpath.dirname(page)
-    name = posixpath.normpath(f"/{here}/{path}")[1:].replace("README", "index") if path else page
+    name = posixpath.normpath(posixpath.join("/", here, path))[1:] if path else page
+    name = name.replace("README", "index")
     names = [posixpath.basename(path)] if kind == ".ipynb" else [name, f"{name}/index"]
     if address.scheme or address.netloc or not (found := [it for it in names if it in pages]):
-        link.unwrap()
+        link.drop_tag()
         return
     anchor = "" if address.fragment.startswith("cell-id=") else _anchor(unquote(address.fragment))
     target = posixpath.relpath(f"/{found[0]}.html", f"/{here}")
-    link["href"] = quote(target) + f"#{anchor}" * bool(anchor)
+    link.set("href", quote(target) + f"#{anchor}" * bool(anchor))
 
 
 def _anchor(heading: str) -> str:

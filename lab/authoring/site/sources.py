@@ -73,7 +73,9 @@ def _front(
     yield "Each shows the outputs of a real run. Every answer stays folded until you open it.\n"
     yield from _course_map(lessons)
     for part, members in _parts(lessons):
-        yield _contents(part, (it.name for it in members))
+        yield _contents(
+            part, (f"{it.number}. {it.title.partition(':')[0]} <{it.name}>" for it in members)
+        )
     yield _contents("Manual", manual)
 
 
