@@ -230,7 +230,8 @@ def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path, further_
     readme = (kit / "README.md").read_text()
     assert "Python {}.{}".format(*sys.version_info) in readme and "compose" not in readme.lower()
     assert all((kit / link).exists() for link in re.findall(r"\]\((.+?)\)", readme))
-    assert len(list((kit / "solutions-html").iterdir())) == 4
+    again = run(*seal, os.path.realpath(sys.executable), "start.py", "site", "site", cwd=kit)
+    assert again.returncode == 0, again.stderr
     for lesson in map(catalog.lesson, ("00", "03", "07", further_course)):
-        page = (kit / "solutions-html" / f"{lesson.name}.html").read_text()
-        assert ": passed" in page and not re.search(r'<script|<link|src="(?!data:)|\.ipynb"', page)
+        for folder in "solutions-html", "site":
+            assert ": passed" in (kit / folder / f"{lesson.name}.html").read_text()

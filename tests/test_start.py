@@ -160,6 +160,7 @@ def test_installed_elsewhere_it_opens_the_same_course(clone, tmp_path, workspace
         )
         assert done.returncode == 0, done.stderr
     assert ": passed" in (home / "mine/solutions/50_mine.ipynb").read_text()
-    for line, extra in ("test", "test"), ("class start roster.txt", "classroom"):
+    extras = {"test": "test", "class start roster.txt": "classroom", "site pages": "site"}
+    for line, extra in extras.items():
         refused = run(home / "bin/pubsub-lab", *line.split(), cwd=home)
         assert refused.returncode == 1 and f'pip install ".[{extra}]"' in refused.stderr
