@@ -22,7 +22,7 @@ import psutil
 from jupyter_client.manager import run_kernel
 
 import lab
-from benchmarks import commands, memory  # noqa: F401
+from benchmarks import commands, memory, views  # noqa: F401
 from benchmarks.rows import QUIET, ROWS, compare, report, row
 from lab.course import catalog, notebook
 from lab.incidents.running import RunningIncident
@@ -231,7 +231,8 @@ def incidents() -> None:
                 tempfile.TemporaryDirectory() as folder,
                 RunningIncident(lesson.incidents[name](0), Path(folder)) as running,
             ):
-                for running.shop.dead_ends in running.task.dead_ends, ():
+                for evidence in running.task.dead_ends, ():
+                    running.shop.dead_ends = evidence
                     began = time.perf_counter()
                     assert running.judge().status == "wrong", name
                     times.setdefault(name, []).append(time.perf_counter() - began)

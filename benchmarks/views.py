@@ -16,23 +16,19 @@ import zipfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import nbformat
 from jupyter_client.manager import run_kernel
 
 import lab
+from benchmarks.rows import compare, report, row
 from lab import settings
 from lab.classroom.room.records import Laptops
 from lab.course import catalog
 from lab.learner import progress
 from lab.learner.progress import Guess, Record, Standing
 from lab.learner.room.report import predictions
-
-if TYPE_CHECKING:
-    from benchmarks.speed import compare, report, row
-else:
-    from speed import compare, report, row
 
 
 def as_launched() -> dict[str, str]:

@@ -200,7 +200,9 @@ class Board:
         )
         for task, (mistake, count) in self.commonest_mistakes().items():
             mistakes.add_row(task, Text(mistake), str(count))
-        yield from (Text(), mistakes, *(Text(line, style="yellow") for line in self.skipped))
+        yield Text()
+        yield mistakes
+        yield from (Text(line, style="yellow") for line in self.skipped)
 
     def _grid(self, width: int) -> Iterator[tuple[str, str, str, bool]]:
         """Each line's name, marks and words. In a narrow terminal, every row takes more lines."""
