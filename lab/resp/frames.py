@@ -89,9 +89,8 @@ class FrameReader:
     ([], [Frame(b':42\\r\\n')])
     """
 
-    def __init__(self, max_bytes: int = MAX_BYTES, max_depth: int = MAX_DEPTH) -> None:
+    def __init__(self, max_bytes: int = MAX_BYTES) -> None:
         self._max_bytes = max_bytes
-        self._max_depth = max_depth
         self._buffer = bytearray()  # always starts at the start of an outermost frame
         self._position = 0
         self._unfinished: list[_Unfinished] = []
@@ -103,8 +102,8 @@ class FrameReader:
     def _next_frame(self) -> Frame | None:
         while (part := self._next_part()) is not None:
             if isinstance(part, _Unfinished):
-                if len(self._unfinished) == self._max_depth:
-                    raise ProtocolError(f"A frame is nested more than {self._max_depth} deep.")
+                if len(self._unfinished) == MAX_DEPTH:
+                    raise ProtocolError(f"A frame is nested more than {MAX_DEPTH} deep.")
                 self._unfinished.append(part)
             elif (frame := self._place(part)) is not None:
                 del self._buffer[: self._position]
