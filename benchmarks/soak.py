@@ -30,7 +30,7 @@ from lab.waiting import eventually
 
 
 def repeat(rounds: int) -> list[str]:
-    pytest, failed = [sys.executable, "-m", "pytest", "-q", "-n2", "--tb=short"], []
+    pytest, failed = [sys.executable, "-m", "lab", "test", "-q", "--tb=short"], []
     for number in range(1, rounds + 1):
         with tempfile.TemporaryDirectory() as own:  # pytest keeps its own folder on purpose
             command = [

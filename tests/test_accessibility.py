@@ -12,7 +12,7 @@ from lab.course import catalog
 pytestmark = pytest.mark.long
 
 # Between them these have every kind of view.
-LESSONS = ("00", "01", "03", "06", "08", "10", "14")
+LESSONS = ("00", "01", "03", "06", "08", "10", "14", "15", "17", "18")
 
 
 def faults(notebook):

@@ -61,7 +61,7 @@ def test_it_is_built_tested_delivered_mapped_and_on_the_board(course, workspace,
     assert f",50,{EXERCISE},2," in (tmp_path / "out.csv").read_text()
 
     change(course / LESSON / "checks.py", "is not (listeners > 0)", "is None")
-    failed = command("test", **here)
+    failed = command("test", "-n0", **here)
     assert (
         failed.returncode == 1
         and "should fail 'says whether anyone listened' first" in failed.stdout

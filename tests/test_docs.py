@@ -15,6 +15,6 @@ def test_links_lead_somewhere(page):
 
 
 def test_the_readme_lists_every_lesson_and_page():
-    wanted = [f"solutions/{lesson.name}.ipynb" for lesson in catalog.lessons()]
+    wanted = [f"lessons/{lesson.name}.ipynb" for lesson in catalog.lessons()]
     wanted += [f"docs/{page.name}" for page in PAGES[1:]]
     assert [name for name in wanted if name not in PAGES[0].read_text()] == []

@@ -41,7 +41,7 @@ def test_a_pass_shows_the_post_mortem_and_is_on_the_map():
 
 
 @pytest.mark.parametrize("step", ["prepare", "trigger", "services"])
-def test_a_start_that_fails_leaves_nothing_running(tmp_path, step):
+def test_a_broken_start_leaves_nothing_running(tmp_path, step):
     kind = type("Broken", (Incident,), {"id": "broken", step: lambda *_: 1 / 0})
     with pytest.raises(ZeroDivisionError):
         RunningIncident(kind(1), tmp_path)

@@ -98,6 +98,7 @@ def test_the_environments_version_is_the_one_that_answers(monkeypatch, tmp_path)
         assert command("cli", "--version").stdout.split()[:2] == ["redis-cli", old.version]
 
 
+@pytest.mark.long
 @pytest.mark.network
 @pytest.mark.parametrize("tls", [False, True])
 @pytest.mark.parametrize("series", ["redis 6.2", "redis 7.0", "redis 7.4", "valkey 9.0"])
@@ -110,6 +111,7 @@ def test_each_series_starts_and_delivers(series, tls):
         assert server.client().info()[f"{engine}_version"].startswith(f"{version}.")
 
 
+@pytest.mark.long
 @pytest.mark.network
 def test_the_oldest_series_forms_a_cluster_and_fails_over():
     oldest = {"engine": "redis", "version": "6.2"}
