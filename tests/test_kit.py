@@ -9,6 +9,7 @@ import zipfile
 from pathlib import Path
 
 import pytest
+from packaging.utils import canonicalize_name
 from support import ROOT, command, run
 
 from lab import cli
@@ -19,6 +20,8 @@ from lab.classroom.wheels import Target
 from lab.course import catalog
 from lab.errors import LabError
 from lab.servers import binaries
+
+BUILDS_THE_PACKAGE = {"hatchling", "editables", "trove_classifiers"}
 
 
 @pytest.fixture
@@ -139,6 +142,7 @@ def test_another_systems_wheels_follow_its_markers_and_not_ours(tmp_path, monkey
     (index := tmp_path / "index").mkdir()
     requires = ["mac; sys_platform == 'darwin'", "tux; sys_platform == 'linux'"]
     requires += ["old; python_version < '3.13'", "fast; extra == 'quick'", "doc; extra == 'docs'"]
+    requires += ["Left_Out"]
     pure = (
         f"{name}-py3-none-any" for name in ("app-1", "mac-1", "mac-2", "tux-1", "old-1", "doc-1")
     )
@@ -155,7 +159,8 @@ def test_another_systems_wheels_follow_its_markers_and_not_ours(tmp_path, monkey
     )
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
-    wheels.gather(Target("macos-arm64", "3.13"), ["app[quick]"], pins, tmp_path / "wheels")
+    target = Target("macos-arm64", "3.13")
+    wheels.gather(target, ["app[quick]"], ["left-out"], pins, tmp_path / "wheels")
     assert sorted(it.stem for it in (tmp_path / "wheels").iterdir()) == [
         "app-1-py3-none-any",
         f"fast-1-{native[0]}",
@@ -213,6 +218,12 @@ def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path, further_
     made = command("kit", tmp_path / "stick", "--lessons", f"03,07,{further_course}")
     assert made.returncode == 0, made.stderr
     kit = (tmp_path / "stick").rename(tmp_path / "cópia local")
+    pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "requirements.txt").read_text())
+    gathered = (it.name.split("-")[:2] for it in (kit / "kit" / "wheels").iterdir())
+    unpinned = {
+        name for name, version in gathered if (canonicalize_name(name), version) not in pins
+    }
+    assert unpinned <= BUILDS_THE_PACKAGE
     (home := tmp_path / "home").mkdir()
     # The mount hides the PostgreSQL that root's own set-up keeps outside its home.
     sealed = 'ip link set lo up && mount -t tmpfs none /var/cache && exec env -i "$@"'

@@ -62,13 +62,16 @@ def make(folder: Path, edition: Edition, targets: list[Target]) -> None:
     wanted = [*project["project"]["dependencies"], *extras["test"], *extras["dev"]]
     wanted += [*extras["classroom"], *extras["site"]]
     wanted += [*project["build-system"]["requires"], "editables"]
+    excluded = project["tool"]["uv"]["exclude-dependencies"]
     for target in targets:
         print(f"Gathering the packages and servers for {target}", flush=True)
         kind = PLATFORMS[target.platform]
         system = f"__osx={MACOS}" if kind.system == "Darwin" else f"__glibc=2.{GLIBC}"
         foreign = target.platform != Target.here().platform
         binaries.mirror(folder / "kit" / "servers", *[kind.conda, system] * foreign)
-        wheels.gather(target, wanted, root / "requirements.txt", folder / "kit" / "wheels")
+        wheels.gather(
+            target, wanted, excluded, root / "requirements.txt", folder / "kit" / "wheels"
+        )
         _readme(folder, edition, target)
 
 

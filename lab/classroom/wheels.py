@@ -12,7 +12,7 @@ import subprocess
 import sys
 import tempfile
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,7 +98,10 @@ def targets(platforms: Sequence[str], pythons: Sequence[str]) -> list[Target]:
     return sorted({Target(*pair) for pair in pairs})
 
 
-def gather(target: Target, wanted: Iterable[str], pins: Path, folder: Path) -> None:
+def gather(
+    target: Target, wanted: Iterable[str], excluded: Collection[str], pins: Path, folder: Path
+) -> None:
+    """The installer never asks for what is `excluded`, so neither it nor its needs are fetched."""
     lines = (line for line in pins.read_text("utf-8").splitlines() if line)
     pinned = [pin for pin in map(Requirement, lines) if target.wants(pin)]
     needs: dict[str, list[Requirement]] = {}  # of each package that has been fetched
@@ -114,6 +117,7 @@ def gather(target: Target, wanted: Iterable[str], pins: Path, folder: Path) -> N
         asked = {(_name(it), frozenset(it.extras)) for it in waiting} - followed
         followed |= asked
         waiting = [it for name, extras in asked for it in needs[name] if target.wants(it, extras)]
+        waiting = [it for it in waiting if _name(it) not in excluded]
 
 
 def _name(requirement: Requirement) -> str:
