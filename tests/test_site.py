@@ -2,16 +2,17 @@
 
 import functools
 import http.server
-import itertools
 import json
 import re
 import shutil
 import threading
+from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from browser import pages
+from filelock import FileLock
 from lxml import html
 from playwright.sync_api import expect
 from support import ROOT, command
@@ -28,14 +29,45 @@ from lab.servers.lifetime import PASSWORD_PREFIX
 from lab.views.markup import markdown
 
 MARKUP = "<img src=x onerror=alert(1)> <script>alert(2)</script> {raw}`x` $a$ --b"
+PLAIN = ("{eu}", "(a)=", "+++", "% lost")  # each means something to MyST, and nothing to Jupyter
+PROSE = f"""\
+---
+Ruled: twice
+---
+
+{MARKUP} <kbd>Ctrl</kbd> <!-- Unsaid --> <details><summary>Why?</summary><p>Tucked</p></details>
+
+![A badge](https://example.org/badge.png)
+
+{(2 * chr(10)).join(PLAIN)}
+
+```{{r}}
+fenced
+```
+
+# What's `PING` 2.0?
+
+[Here](#What's-PING-2.0?) and [shards](04_sharded_channels.ipynb)
+"""
 
 
-@pytest.fixture(scope="module")
-def whole(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("host") / "o curso é aqui"
-    made = command("site", folder, "--repository", "https://example.org/course")
-    assert made.returncode == 0, made.stderr
+@pytest.fixture(scope="session")
+def whole(tmp_path_factory, worker_id):
+    """Built by the first worker that needs it, for them all. No test may change it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base if worker_id == "master" else base.parent) / "host" / "o curso é aqui"
+    with FileLock(folder.parent.with_suffix(".lock")):
+        if not folder.exists():
+            address = "https://example.org/course"
+            made = command("site", folder, "--repository", address, env={"LAB_COURSES": ""})
+            assert made.returncode == 0, made.stderr
     return folder
+
+
+@pytest.fixture
+def no_manual(tmp_path, monkeypatch):
+    """As in an installed package. The manual takes most of a small site's time."""
+    monkeypatch.setattr(site.sources, "DOCS", tmp_path / "no docs")
 
 
 def read(file):
@@ -61,6 +93,7 @@ def shown_of(folder, lesson):
     return shown(folder / f"{lesson.name}.html", unfolded=True)
 
 
+@functools.cache
 def everything(folder, unfolded):
     return " ".join(shown(it, unfolded) for it in folder.rglob("*.html"))
 
@@ -116,6 +149,8 @@ def test_the_lessons_follow_one_another_and_lead_to_the_cheat_sheet(whole):
     names = ["index", *(it.name for it in catalog.lessons()), "docs/cheat-sheet"]
     onward = [read(whole / f"{it}.html").xpath("//a[@class='next-page']/@href") for it in names]
     assert onward[:-1] == [[f"{it}.html"] for it in names[1:]]
+    listed = read(whole / "index.html").xpath("//*[@class='sidebar-tree']//a/@href")
+    assert [it for it in listed if "#" in it] == []
 
 
 def test_no_page_shows_an_answer_until_it_is_unfolded(whole):
@@ -149,16 +184,23 @@ def test_a_lesson_shows_what_it_asks_and_no_result_of_an_experiment(whole):
             assert len(fold.find_class("output")) >= 2  # the experiment's, and the answer
 
 
-def test_the_prose_that_builds_on_an_answer_is_folded_with_it(whole):
-    morals = [
-        rendered(notebook.text(then).partition("\n\n")[0])
-        for lesson in catalog.lessons()
-        for answer, then in itertools.pairwise(notebook.cells(lesson.solution))
-        if "answer" in answer["metadata"].get("tags", ()) and not then["metadata"]
-        if then["cell_type"] == "markdown" and not notebook.text(then).startswith("#")
-    ]
-    folded, unfolded = everything(whole, False), everything(whole, True)
-    assert morals and [it for it in morals if it in folded or it not in unfolded] == []
+def test_all_that_builds_on_a_result_is_folded_with_it(whole):
+    for lesson in catalog.lessons():
+        article = read(whole / f"{lesson.name}.html").find(".//article")
+        for fold in article.xpath(".//details[starts-with(summary, 'Show the result')]"):
+            assert fold.getparent().tag == "section" and not fold.xpath(".//section")
+            assert "Predict." not in fold.text_content() and "Hint 1" not in fold.text_content()
+            if (after := fold.getnext()) is not None and after.tag != "section":
+                assert after.text_content().strip().startswith("Predict.")
+
+
+def test_no_paragraph_of_a_lesson_is_lost(whole):
+    for lesson in catalog.lessons():
+        cells = (it for it in notebook.cells(lesson.notebook) if it["cell_type"] == "markdown")
+        paragraphs = (part for it in cells for part in markdown(notebook.text(it)).split("\n"))
+        words = [letters(html.fromstring(it).text_content()) for it in paragraphs if "<p>" in it]
+        page = shown_of(whole, lesson)
+        assert words and [it for it in words if it not in page] == []
 
 
 def test_nothing_looks_alive_or_comes_from_this_machine(whole):
@@ -194,6 +236,7 @@ def unfold(page):
     page.evaluate("document.querySelectorAll('details').forEach(it => it.open = true)")
 
 
+@pytest.mark.long
 def test_search_works_with_or_without_a_server_and_quotes_nothing(whole, hosted):
     with pages() as new_page:
         for home in whole.as_uri(), hosted:
@@ -213,6 +256,7 @@ def test_search_works_with_or_without_a_server_and_quotes_nothing(whole, hosted)
             assert trouble == []
 
 
+@pytest.mark.long
 def test_every_page_fits_a_phone_and_asks_no_other_host(whole):
     with pages(viewport={"width": 375, "height": 700}) as new_page:
         trouble = recorded(page := new_page(), whole.as_uri())
@@ -221,6 +265,9 @@ def test_every_page_fits_a_phone_and_asks_no_other_host(whole):
             unfold(page)
             if page.evaluate("document.documentElement.scrollWidth") > 375:
                 trouble.append(f"{file.name} is too wide")
+            boxes = page.locator(".table-wrapper, .cell_output pre")
+            if boxes.evaluate_all("all => all.some(it => it.scrollWidth > it.clientWidth)"):
+                trouble.append(f"{file.name} has a table or an output that scrolls")
         assert trouble == []
 
 
@@ -245,7 +292,7 @@ def test_the_same_site_is_not_built_twice(whole, monkeypatch):
     assert not site.make(whole, catalog.lessons(), True, "https://example.org/course")
 
 
-def test_a_failed_build_leaves_the_earlier_site(whole, tmp_path, monkeypatch):
+def test_a_failed_build_leaves_the_earlier_site(whole, tmp_path, monkeypatch, no_manual):
     before = contents(folder := shutil.copytree(whole, tmp_path / "site"))
     sound = site.sources.files
     monkeypatch.setattr(site.sources, "files", lambda *it: sound(*it) | {"00_a.ipynb": b"{"})
@@ -254,28 +301,70 @@ def test_a_failed_build_leaves_the_earlier_site(whole, tmp_path, monkeypatch):
     assert contents(folder) == before
 
 
+def test_the_next_build_mends_one_that_stopped_among_the_pages(tmp_path, monkeypatch):
+    def publish(*names):
+        shutil.rmtree(built := tmp_path / "built", ignore_errors=True)
+        built.mkdir()
+        for name in names:
+            (built / name).write_text(name)
+        site.folder.replace(tmp_path / "site", built, "".join(names))
+
+    def stop_at_c(file, target, move=Path.replace):
+        if file.name == "c":
+            raise KeyboardInterrupt
+        return move(file, target)
+
+    publish("a")
+    monkeypatch.setattr(Path, "replace", stop_at_c)
+    with pytest.raises(KeyboardInterrupt):
+        publish("b", "c")
+    assert (tmp_path / "site" / "b").exists() and not site.folder.holds(tmp_path / "site", "bc")
+    publish("d")
+    assert [it.name for it in (tmp_path / "site").glob("[!.]*")] == ["d"]
+
+
 @pytest.fixture
 def own_lesson(tmp_path, monkeypatch):
     """Of an instructor's course, with markup in its prose and in an output. Nothing is executed."""
     file = new.write(tmp_path / "own") / "lesson.py"
-    more = f"# %% [markdown]\n'''\n{MARKUP}\n\n![A badge](https://example.org/badge.png)\n'''\n"
-    more += "\n# %% [markdown]\n'''\n## What's `PING` 2.0?\n\n[Here](#What's-PING-2.0?)"
-    more += " and [shards](04_sharded_channels.ipynb)\n'''\n\n# %%\nlab.solution('x')\n\n# %%\n1\n"
+    more = f"# %% [markdown]\n'''\n{PROSE}'''\n\n# %%\nlab.solution('x')\n\n# %%\n1\n"
     file.write_text(f"{file.read_text()}\n{more}")
     monkeypatch.setenv("LAB_COURSES", str(tmp_path / "own"))
     monkeypatch.setattr(build, "_execute", lambda *_: None)
     build.build(lesson := catalog.lesson(file.parent.name))
     stored = json.loads(lesson.solution.read_bytes())
-    alive = '<button>Go</button><script src="https://example.org/a.js"></script>'
+    alive = '<button>Go</button><script src="https://example.org/a.js"></script></details>'
+    alive += '<p style="background:URL(https://example.org/a.png)">Styled</p>'
+    kinds = {"text/html": alive, "text/markdown": "**Marked**", "application/json": [1, 2]}
+    kinds["image/svg+xml"] = '<svg xmlns="http://www.w3.org/2000/svg"/>'
     stored["cells"][-2]["outputs"] = [{"output_type": "stream", "name": "stdout", "text": "Psst"}]
     stored["cells"][-1]["outputs"] = [
         {"output_type": "stream", "name": "stdout", "text": f"payload {MARKUP}"},
-        {"output_type": "display_data", "metadata": {}, "data": {"text/html": alive}},
+        *(
+            {"output_type": "display_data", "metadata": {}, "data": dict([it])}
+            for it in kinds.items()
+        ),
     ]
     lesson.solution.write_text(json.dumps(stored))
     return lesson
 
 
+def test_an_authors_markup_reads_as_in_jupyter_and_does_nothing(tmp_path, own_lesson, no_manual):
+    site.make(folder := tmp_path / "site", [own_lesson], True)
+    assert dead_links(folder) == []
+    page = read(file := folder / f"{own_lesson.name}.html").find(".//article")
+    assert not page.xpath(".//script | .//button | .//@onerror") and len(page.findall(".//h1")) == 1
+    assert [it.partition(";")[0] for it in page.xpath(".//@src")] == ["data:image/svg+xml"]
+    wanted = (f"payload {MARKUP}", "{raw}x $a$ --b", "A badge", "Ruled: twice", "fenced", *PLAIN)
+    assert [it for it in wanted if it not in page.text_content()] == []
+    assert page.xpath(".//kbd[.='Ctrl']") and page.xpath(".//strong[.='Marked']")
+    assert page.xpath(".//p[.='Styled' and not(@style)]") and "Unsaid" not in file.read_text()
+    assert f"{own_lesson.name}.html#whats-ping-20" in page.xpath(".//@href")
+    for secret in *solutions(own_lesson), "Psst", "Tucked":
+        assert secret in shown(file, unfolded=True) and secret not in shown(file, unfolded=False)
+
+
+@pytest.mark.long
 def test_an_edition_replaces_the_whole_course_and_keeps_only_its_own(whole, tmp_path, own_lesson):
     folder = shutil.copytree(whole, tmp_path / "site")
     for name in "CNAME", ".git/HEAD":
@@ -292,13 +381,9 @@ def test_an_edition_replaces_the_whole_course_and_keeps_only_its_own(whole, tmp_
     assert [it for it in ours if it in text] == [] and "Hint2" in text
     assert not [it for it in contents(folder).values() if b"04_sharded" in it]
     assert not [it for it in [*solutions(own_lesson), "Psst"] if it in shown_of(folder, own_lesson)]
-    page = read(folder / f"{own_lesson.name}.html").find(".//article")
-    assert not page.xpath(".//script | .//img | .//button")
-    assert f"payload {MARKUP}" in page.text_content() and "A badge" in page.text_content()
-    assert MARKUP.replace("`", "") in page.text_content()
-    assert f"{own_lesson.name}.html#whats-ping-20" in page.xpath(".//@href")
 
 
+@pytest.mark.long
 def test_a_kit_holds_the_site_of_its_edition(tmp_path, own_lesson, monkeypatch):
     monkeypatch.setattr(wheels, "gather", lambda *_: None)
     monkeypatch.setattr(binaries, "mirror", lambda *_: None)
@@ -309,9 +394,7 @@ def test_a_kit_holds_the_site_of_its_edition(tmp_path, own_lesson, monkeypatch):
     assert [it.stem for it in sorted(folder.glob("[0-9]*"))] == ["00_start_here", own_lesson.name]
     assert dead_links(folder) == []
     assert "(solutions-html/index.html)" in (folder.parent / "README.md").read_text()
-    for secret in *solutions(own_lesson), "Psst":
-        assert secret in shown_of(folder, own_lesson)
-        assert secret not in shown(folder / f"{own_lesson.name}.html", unfolded=False)
+    assert not site.make(folder, Edition.of([own_lesson.name], True).chosen, True)
     kit.make(folder.parent, Edition.of([own_lesson.name], False), [wheels.Target.here()])
     assert not folder.exists()
 

@@ -13,7 +13,7 @@ from lab.course.lesson import Lesson
 from lab.errors import LabError
 
 _HERE = Path(__file__).parent
-_TOOLS = ("sphinx", "myst-nb", "myst-parser", "furo", "pygments")
+_TOOLS = ("sphinx", "myst-nb", "myst-parser", "furo", "pygments", "nh3")
 
 
 def make(target: Path, lessons: Sequence[Lesson], solutions: bool, repository: str = "") -> bool:
@@ -36,7 +36,7 @@ def make(target: Path, lessons: Sequence[Lesson], solutions: bool, repository: s
 
 
 def _run_sphinx(scratch: Path) -> None:
-    command = [sys.executable, "-m", "sphinx", "--quiet", "--no-color", "--jobs=auto"]
+    command = [sys.executable, "-m", "sphinx", "--quiet", "--no-color"]
     command += ["--doctree-dir=doctrees", "source", "html"]
     result = subprocess.run(command, cwd=scratch, capture_output=True, text=True, errors="replace")
     if result.returncode:

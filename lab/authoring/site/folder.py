@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +24,9 @@ def require_room(folder: Path) -> None:
         raise LabError("Give a folder outside the course's own.")
     for file in (it for it in (folder, *folder.parents) if it.is_file()):
         raise LabError(f"{file} is a file. Give a new or empty folder.")
-    if others := sorted(_files(folder) - _record(folder)["files"].keys()):
-        raise LabError(
-            f"{folder} holds other files, such as {others[0]}. Give a new or empty folder."
-        )
+    built = _record(folder)["files"]
+    for other in (it for it in _files(folder) if it not in built):
+        raise LabError(f"{folder} holds other files, such as {other}. Give a new or empty folder.")
 
 
 def holds(folder: Path, made_from: str) -> bool:
@@ -45,7 +45,7 @@ def replace(folder: Path, built: Path, made_from: str) -> None:
             (draft / name).replace(folder / name)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
-    for name in _files(folder) & old.keys() - new.keys():
+    for name in set(_files(folder)) & old.keys() - new.keys():
         (folder / name).unlink()
         if not any((parent := (folder / name).parent).iterdir()):
             parent.rmdir()
@@ -53,11 +53,13 @@ def replace(folder: Path, built: Path, made_from: str) -> None:
     _note(folder, made_from, new)
 
 
-def _files(folder: Path) -> set[str]:
+def _files(folder: Path, inside: str = "") -> Iterator[str]:
     """Less what belongs to a host or a file manager, such as .git and CNAME, which stays."""
-    found = (it.relative_to(folder) for it in folder.rglob("*") if it.is_symlink() or it.is_file())
-    names = {it.as_posix() for it in found if not any(p.startswith(".") for p in it.parts)}
-    return names - {"CNAME"}
+    for it in sorted((folder / inside).glob("[!.]*")):
+        if it.is_dir() and not it.is_symlink():
+            yield from _files(folder, f"{inside}{it.name}/")
+        elif inside + it.name != "CNAME":
+            yield inside + it.name
 
 
 def _digests(folder: Path) -> dict[str, str]:

@@ -3,14 +3,15 @@
 It works on plain JSON, since importing nbformat takes longer than all the rest.
 """
 
+import base64
 import html
-import itertools
 import json
 import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 import nh3
+from markdown_it import MarkdownIt
 
 from lab import settings
 from lab.course.lesson import HINTS_KEPT, Lesson, numbered
@@ -21,16 +22,16 @@ from lab.views.markup import markdown
 Json = dict[str, Any]
 
 _RECORDED = (
-    '<p class="recorded">This page shows a real run of the lesson. To type in its consoles, press '
-    'its buttons and have your answers checked, <a href="index.md">run the course</a>.</p>'
+    '<p class="recorded">This page is a recording of a real run. Where it asks you to type, press '
+    'or run something, that works when you <a href="index.md">take the course in JupyterLab</a>.</p>'
 )
 _NOT_THE_LESSON = r"(?s)#.*\n%env LAB_PROGRESS=off|Next: \[.*\.ipynb\)\."
 _SHOWS_AN_ANSWER = r"\.(solution|hint|post_mortem|recipe)\([^()]*\)(?!\.code)"
-_PICTURES = ("image/png", "image/jpeg")
-_ALLOWED = nh3.Cleaner(
+_PICTURES = ("image/svg+xml", "image/gif", "image/jpeg", "image/png")
+_MARKDOWN = MarkdownIt().disable("inline")
+_BALANCED = nh3.Cleaner(
     attributes={**nh3.ALLOWED_ATTRIBUTES, "*": {"style"}, "details": {"open"}},
     url_schemes={"http", "https", "data"},
-    attribute_filter=lambda _, key, value: None if key == "style" and "url(" in value else value,
     link_rel=None,
 )
 
@@ -57,8 +58,18 @@ def notebook(lesson: Lesson, solutions: bool, course_map: str) -> bytes:
 def _cells(lesson: Lesson, stored: list[Json], solutions: bool, course_map: str) -> Iterator[Json]:
     spoiling = [_SHOWS_AN_ANSWER]  # the output of code that matches one of these may be an answer
     experiment: list[Json] | None = None  # the outputs since a prediction was asked for
-    for cell, following in itertools.zip_longest(stored, stored[1:]):
+    in_result = False  # what follows a result builds on it, so it goes in the same fold
+    for cell in stored:
         tags, source, outputs = _tags(cell), text(cell), cell.get("outputs", [])
+        is_form = cell["metadata"].get("jupyter", {}).get("source_hidden")
+        if in_result and cell["cell_type"] != "code" and "predict" not in tags:
+            moral, source = _cut_at_heading(source)
+            yield _prose(moral)
+            if not source:
+                continue
+        if in_result and (cell["cell_type"] != "code" or "solution" in tags or is_form):
+            yield _raw("</details>")
+            in_result = False
         if cell["id"] == "map":
             yield _prose(course_map)
         elif cell["cell_type"] != "code":
@@ -69,9 +80,9 @@ def _cells(lesson: Lesson, stored: list[Json], solutions: bool, course_map: str)
             yield from _exercise(lesson, cell, solutions)
         elif "answer" in tags:
             answer = _code("", [*(experiment or ()), *map(_unfolded, outputs)])
-            yield from _fold("Show the result, and what follows from it", answer, _moral(following))
-            experiment = None
-        elif cell["metadata"].get("jupyter", {}).get("source_hidden"):  # a form, as its still
+            yield from _fold("Show the result, and what follows from it", answer)[:-1]
+            experiment, in_result = None, True
+        elif is_form:
             yield _code("", outputs)
         elif experiment is not None:
             experiment += outputs
@@ -82,15 +93,15 @@ def _cells(lesson: Lesson, stored: list[Json], solutions: bool, course_map: str)
                 yield from _fold("Show the output, which uses our solution", _code("", outputs))
         else:
             yield _code(source, outputs)
+    if in_result:
+        yield _raw("</details>")
 
 
-def _moral(following: Json | None) -> Json:
-    """Takes from the cell after an answer its prose up to any heading, which builds on that answer."""
-    if not following or following["cell_type"] == "code" or _tags(following):
-        return _prose("")
-    moral, *rest = re.split(r"(?m)^(?=##+ )", text(following), maxsplit=1)
-    following["source"] = rest
-    return _prose(moral)
+def _cut_at_heading(prose: str) -> tuple[str, str]:
+    lines, tokens = prose.split("\n"), _MARKDOWN.parse(prose)
+    starts = (it.map[0] for it in tokens if it.type == "heading_open" and it.map and not it.level)
+    at = next(starts, len(lines))
+    return "\n".join(lines[:at]), "\n".join(lines[at:])
 
 
 def _exercise(lesson: Lesson, solved: Json, solutions: bool) -> Iterator[Json]:
@@ -99,9 +110,10 @@ def _exercise(lesson: Lesson, solved: Json, solutions: bool) -> Iterator[Json]:
     if not (stub and hints and why):
         raise _unbuilt(lesson, f"solves {name}, which its source does not set")
     yield _code(f"{stub.text}\n\n\nlab.check({name})")
+    # Hints and reasons are rendered as in the lab, so that no heading in them ends their fold.
     for number, hint in enumerate(numbered(hints)[: None if solutions else HINTS_KEPT], start=1):
-        yield from _fold(f"Hint {number}", _prose(hint))
-    if solutions:  # as HTML, so that no heading in it reaches the page's contents
+        yield from _fold(f"Hint {number}", _raw(markdown(hint)))
+    if solutions:
         answer = _code(text(solved), solved["outputs"]), _raw(markdown(why.text))
         yield from _fold("Show our solution", *answer)
 
@@ -115,6 +127,8 @@ def _fold(label: str, *inside: Json) -> list[Json]:
 
 
 def _prose(source: str) -> Json:
+    """Unlike Jupyter, MyST takes an opening --- for settings, and ```{name} for a directive."""
+    source = "\n" + re.sub(r"(?m)^([ >]*(?:```+|~~~+)) *\{.*", r"\1", source)
     return {"cell_type": "markdown", "source": source, "metadata": {}}
 
 
@@ -141,16 +155,20 @@ def _unfolded(answer: Json) -> Json:
 
 
 def _still(output: Json) -> Json:
-    """With no widget, script or control, and with words for each picture."""
+    """As HTML that closes all that it opens, with words for each picture, or else as text."""
     if "data" not in output:
         return output
-    data = {kind: "".join(content) for kind, content in output["data"].items()}
-    words, page = data.get("text/plain", ""), data.get("text/html")
+    kinds = ("text/plain", "text/markdown", "text/html", *_PICTURES)
+    data = {kind: "".join(output["data"][kind]) for kind in kinds if kind in output["data"]}
+    words = data.get("text/plain", "")
+    page = data.get("text/html") or markdown(data.get("text/markdown", ""))
+    if drawing := data.get("image/svg+xml"):
+        data["image/svg+xml"] = base64.b64encode(drawing.encode()).decode()
     for kind in (it for it in _PICTURES if it in data):
         about = {"alt": words, **output["metadata"].get(kind, {})}
         said = (f'{it}="{html.escape(str(about[it]))}"' for it in ("alt", "width") if it in about)
         page = f'<img src="data:{kind};base64,{data[kind]}" {" ".join(said)}>'
-    still = {"text/html": _ALLOWED.clean(page)} if page else {"text/plain": words}
+    still = {"text/html": _BALANCED.clean(page)} if page else {"text/plain": words}
     return {"output_type": "display_data", "data": still, "metadata": {}}
 
 

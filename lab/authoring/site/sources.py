@@ -68,7 +68,8 @@ def _front(
     ways += ["[Choose a lesson](index.md#lessons)"]
     ways += ["[Cheat sheet](docs/cheat-sheet.md)"] * ("docs/cheat-sheet" in manual)
     ways += [f"[Get the course]({quote(repository, safe=':/%?=&#')})"] * bool(repository)
-    yield "\n\n".join([title, pitch, "{.ways}\n" + " ".join(ways), *rest])
+    opening = "\n\n".join([title, pitch, '<div class="ways">', " ".join(ways), "</div>", *rest])
+    yield opening.replace("this repository", "the course's repository")
     yield "\n## Lessons\n"
     yield "Each shows the outputs of a real run. Every answer stays folded until you open it.\n"
     yield from _course_map(lessons)
