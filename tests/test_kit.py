@@ -6,10 +6,12 @@ import shutil
 import sys
 import tarfile
 import zipfile
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
-from packaging.utils import canonicalize_name
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from support import ROOT, command, run
 
 from lab import cli
@@ -20,8 +22,6 @@ from lab.classroom.wheels import Target
 from lab.course import catalog
 from lab.errors import LabError
 from lab.servers import binaries
-
-BUILDS_THE_PACKAGE = {"hatchling", "editables", "trove_classifiers"}
 
 
 @pytest.fixture
@@ -211,6 +211,16 @@ def test_a_kit_names_its_python_and_drops_the_environment_of_another(tmp_path):
     assert left.resolve() == Path(sys.executable).resolve()
 
 
+def unpinned(folder):
+    """Less the build backend and what it needs, which requirements.txt does not cover."""
+    (backend,) = distributions(path=[*map(str, folder.glob("hatchling-*"))])
+    tools = {canonicalize_name(Requirement(it).name) for it in backend.requires}
+    tools |= {"hatchling", "editables"}
+    pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "requirements.txt").read_text())
+    found = (parse_wheel_filename(it.name)[:2] for it in folder.iterdir())
+    return [name for name, it in found if name not in tools and (name, str(it)) not in pins]
+
+
 @pytest.mark.long
 @pytest.mark.network
 @pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="needs root on Linux")
@@ -218,12 +228,7 @@ def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path, further_
     made = command("kit", tmp_path / "stick", "--lessons", f"03,07,{further_course}")
     assert made.returncode == 0, made.stderr
     kit = (tmp_path / "stick").rename(tmp_path / "cópia local")
-    pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "requirements.txt").read_text())
-    gathered = (it.name.split("-")[:2] for it in (kit / "kit" / "wheels").iterdir())
-    unpinned = {
-        name for name, version in gathered if (canonicalize_name(name), version) not in pins
-    }
-    assert unpinned <= BUILDS_THE_PACKAGE
+    assert unpinned(kit / "kit" / "wheels") == []
     (home := tmp_path / "home").mkdir()
     # The mount hides the PostgreSQL that root's own set-up keeps outside its home.
     sealed = 'ip link set lo up && mount -t tmpfs none /var/cache && exec env -i "$@"'
