@@ -410,6 +410,7 @@ def test_a_place_that_holds_anything_else_is_refused(whole, tmp_path, own_lesson
         tmp_path / "site": "other files, such as docs/notes.txt",
         tmp_path / "file": "is a file",
         tmp_path / "file" / "site": "is a file",
+        Path("/dev/null"): "is a file",
         tmp_path / "own" / "site": "outside the course's own",
         ROOT: "outside the course's own",
         ROOT / "docs": "outside the course's own",

@@ -22,7 +22,7 @@ def require_room(folder: Path) -> None:
     own += [place for course in catalog.courses() for place in course.folders.tested]
     if any(folder.is_relative_to(it) or it.is_relative_to(folder) for it in own):
         raise LabError("Give a folder outside the course's own.")
-    for file in (it for it in (folder, *folder.parents) if it.is_file()):
+    for file in (it for it in (folder, *folder.parents) if it.exists() and not it.is_dir()):
         raise LabError(f"{file} is a file. Give a new or empty folder.")
     built = _record(folder)["files"]
     for other in (it for it in _files(folder) if it not in built):
