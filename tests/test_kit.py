@@ -6,9 +6,12 @@ import shutil
 import sys
 import tarfile
 import zipfile
+from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name, parse_wheel_filename
 from support import ROOT, command, run
 
 from lab import cli
@@ -139,6 +142,7 @@ def test_another_systems_wheels_follow_its_markers_and_not_ours(tmp_path, monkey
     (index := tmp_path / "index").mkdir()
     requires = ["mac; sys_platform == 'darwin'", "tux; sys_platform == 'linux'"]
     requires += ["old; python_version < '3.13'", "fast; extra == 'quick'", "doc; extra == 'docs'"]
+    requires += ["Left_Out"]
     pure = (
         f"{name}-py3-none-any" for name in ("app-1", "mac-1", "mac-2", "tux-1", "old-1", "doc-1")
     )
@@ -155,7 +159,8 @@ def test_another_systems_wheels_follow_its_markers_and_not_ours(tmp_path, monkey
     )
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(index))
-    wheels.gather(Target("macos-arm64", "3.13"), ["app[quick]"], pins, tmp_path / "wheels")
+    target = Target("macos-arm64", "3.13")
+    wheels.gather(target, ["app[quick]"], ["left-out"], pins, tmp_path / "wheels")
     assert sorted(it.stem for it in (tmp_path / "wheels").iterdir()) == [
         "app-1-py3-none-any",
         f"fast-1-{native[0]}",
@@ -206,6 +211,16 @@ def test_a_kit_names_its_python_and_drops_the_environment_of_another(tmp_path):
     assert left.resolve() == Path(sys.executable).resolve()
 
 
+def unpinned(folder):
+    """Less the build backend and what it needs, which requirements.txt does not cover."""
+    (backend,) = distributions(path=[*map(str, folder.glob("hatchling-*"))])
+    tools = {canonicalize_name(Requirement(it).name) for it in backend.requires}
+    tools |= {"hatchling", "editables"}
+    pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "requirements.txt").read_text())
+    found = (parse_wheel_filename(it.name)[:2] for it in folder.iterdir())
+    return [name for name, it in found if name not in tools and (name, str(it)) not in pins]
+
+
 @pytest.mark.long
 @pytest.mark.network
 @pytest.mark.skipif(sys.platform != "linux" or os.getuid() != 0, reason="needs root on Linux")
@@ -213,6 +228,7 @@ def test_a_kit_runs_lessons_with_no_network_and_an_empty_home(tmp_path, further_
     made = command("kit", tmp_path / "stick", "--lessons", f"03,07,{further_course}")
     assert made.returncode == 0, made.stderr
     kit = (tmp_path / "stick").rename(tmp_path / "cópia local")
+    assert unpinned(kit / "kit" / "wheels") == []
     (home := tmp_path / "home").mkdir()
     # The mount hides the PostgreSQL that root's own set-up keeps outside its home.
     sealed = 'ip link set lo up && mount -t tmpfs none /var/cache && exec env -i "$@"'
