@@ -95,6 +95,14 @@ def commands() -> None:
 
 
 @row
+def site() -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        first, again = (seconds_to_run(sys.executable, "start.py", "site", folder) for _ in "12")
+    figures = f"{first:.1f} s, then {again:.2f} s with nothing changed"
+    report("`start.py site`", figures, "under 10 s; 1 s", first < 10 and again < 1)
+
+
+@row
 def fixture() -> None:
     with tempfile.TemporaryDirectory() as folder:
         install_pytest_redis(peer := f"{folder}/peer")
