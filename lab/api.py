@@ -328,7 +328,9 @@ def reveal(lesson: str, name: str, observed: str) -> quiz.Reveal:
 
     >>> lab.reveal("50_team", "who-hears", f"`PUBLISH` returned {count}.")
     """
-    return quiz.Reveal(quiz.find(lesson, name), observed)
+    question = quiz.find(lesson, name)
+    in_kernel.require_result(question.observe)
+    return quiz.Reveal(question, observed)
 
 
 def review() -> quiz.Review:

@@ -25,6 +25,15 @@ def test_only_a_name_that_an_earlier_cell_makes_is_blamed_on_the_order(running):
         assert code in result.error and "earlier" not in result.error + result.text
 
 
+def test_an_experiment_that_failed_part_way_reports_no_result(running):
+    reveal = "lab.reveal('03', 'publish-count', f'`PUBLISH` returned {count}.')"
+    assert running.run("count = 0\n1 / 0").error
+    assert "did not finish" in running.run(reveal).error
+    running.must("count = 4")
+    assert running.run("1 / 0").error
+    running.must(reveal)
+
+
 def test_the_cause_comes_first_and_only_the_learners_frames_follow(running):
     running.must("r = lab.server().client()\ndef send():\n    r.publish('a', {})")
     cause, *frames = running.run("send()").error.splitlines()
@@ -102,3 +111,11 @@ def test_a_cell_that_is_edited_and_run_again_leaves_no_subscriber_behind(running
 )
 def test_an_error_names_what_happened(running, code, cause):
     assert cause in running.run(code).error
+
+
+def test_a_name_is_missing_for_want_of_docker_in_the_lesson_that_needs_it(tmp_path):
+    name = catalog.lesson("02").notebook.name
+    with kernel(tmp_path, JPY_SESSION_NAME=name, DOCKER_HOST=f"unix://{tmp_path}/none") as learner:
+        cells = notebook.code(catalog.lesson("02").notebook)
+        error = learner.run(next(cell for cell in cells if "/scribble" in cell)).error
+        assert "Docker is not" in error and "Run All Above" not in error

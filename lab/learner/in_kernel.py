@@ -49,10 +49,21 @@ def attach() -> None:
 
 def require_versions() -> None:
     """In a lesson's notebook, refuse to begin with a server or a redis-py that is too old for it."""
-    if _shell and (name := _open_notebook().name.partition(".")[0])[:1].isdigit():
-        for lesson in catalog.lessons():
-            if lesson.name == name and (reason := needs.too_old(lesson.needs)):
-                raise LabError(reason)
+    if reason := needs.too_old(_needs()):
+        raise LabError(reason)
+
+
+def require_result(report: str) -> None:
+    """Refuse to report an experiment that failed part way, and left only its starting values."""
+    names = [it for it in ast.walk(ast.parse(report)) if isinstance(it, ast.Name)]
+    read = {it.id for it in names} - {it.id for it in names if isinstance(it.ctx, ast.Store)}
+    cells = _shell.history_manager.input_hist_parsed if _shell and _failed_at else []
+    for place in reversed(range(min(_failed_at, default=0), len(cells))):
+        if any(read & each.binds for each in statements.parse(cells[place])):
+            if place in _failed_at:
+                remedy = needs.unmet(_needs()) or "Run it again, and then this cell."
+                raise LabError(f"The experiment did not finish, so there is no result. {remedy}")
+            return
 
 
 def statements_run(values: dict[str, Any]) -> list[statements.Statement] | None:
@@ -111,6 +122,7 @@ def _show_error(
     advice = ""
     if isinstance(error, NameError) and error.name:
         advice = _about_an_earlier_cell(error.name, history.input_hist_raw[-1])
+        advice = advice and (needs.unmet(_needs()) or advice)  # that cell cannot run here
     shell._get_exc_info((kind, error, frames))  # keeps it for %tb and %debug
     shell._showtraceback(kind, error, trouble.report(error, advice))
 
@@ -191,6 +203,13 @@ def _opens(cell: str) -> set[str]:
             case ast.Assign([ast.Name(name)], ast.Call(ast.Attribute(attr="console" | "watch"))):
                 variables.add(name)
     return variables
+
+
+def _needs() -> tuple[str, ...]:
+    """Those of the lesson whose notebook this kernel runs."""
+    name = _open_notebook().name.partition(".")[0]
+    lessons = catalog.lessons() if _shell and name[:1].isdigit() else []
+    return next((it.needs for it in lessons if it.name == name), ())
 
 
 def _open_notebook() -> Path:

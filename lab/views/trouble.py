@@ -33,7 +33,8 @@ def _cause(error: BaseException) -> str:
     if isinstance(error, KeyboardInterrupt):
         return "KeyboardInterrupt: You stopped this cell. Its servers are still running."
     summary = traceback.TracebackException.from_exception(error, limit=0)
-    return "".join(summary.format_exception_only()).strip().removeprefix("lab.errors.")
+    home = f"{type(error).__module__}." * isinstance(error, LabError)
+    return "".join(summary.format_exception_only()).strip().removeprefix(home)
 
 
 def _remedy(error: BaseException) -> str:
