@@ -5,7 +5,7 @@ const CARD = /^(?:#.*\n|import lab\n|\n)*lab\.((?:ask|desk|progress|review|wrap_
 // Opens a card's links in this page. Without this they are ordinary links, which load another.
 export function install({ app }) {
   document.addEventListener("click", (event) => {
-    const address = event.target.closest?.(".pubsub-card a")?.getAttribute("href");
+    const address = event.target.closest?.(".pubsub-card a, .pubsub-still a")?.getAttribute("href");
     if (!address || address.includes(":")) return;
     event.preventDefault();
     const [path, id] = address.split(/(?=#)/);

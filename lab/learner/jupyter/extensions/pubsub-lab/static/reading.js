@@ -1,4 +1,5 @@
-// What JupyterLab leaves out for a reader: a picture's alt text, and widgets that grow on a projector.
+// What JupyterLab leaves out for a reader: a picture's alt text, whole words in an error or a
+// listing, and widgets that grow on a projector.
 const PNG = "image/png";
 
 export function install({ rendermime }) {
@@ -16,6 +17,14 @@ export function install({ rendermime }) {
   };
 
   document.head.appendChild(document.createElement("style")).textContent = `
+    .jp-Notebook .jp-OutputArea-output pre { word-break: normal; overflow-wrap: anywhere; }
+    .jp-Notebook .jp-OutputArea-output.jp-RenderedMarkdown pre { max-height: 36em; overflow: auto; }
+    .jp-Notebook .jp-OutputArea-output.jp-RenderedMarkdown pre code { white-space: pre; }
+    .pubsub-still { opacity: 0.8; }
+    .pubsub-still a.button {
+      display: inline-block; margin: 0.3em 0.5em 0.2em 0; padding: 0.15em 0.8em;
+      border: 1px solid #8a8a8a; border-radius: 4px;
+    }
     .jp-mod-presentationMode .jp-Notebook {
       --jp-widgets-font-size: var(--jp-content-presentation-font-size1);
       --jp-widgets-inline-label-width: 100px;

@@ -43,7 +43,7 @@ export function install({ tracker, rendermime, Panel }, notice, filler) {
       this.addWidget(notice("Not live. This is how it last looked."));
       if (!type) return;
       const picture = rendermime.createRenderer(type);
-      picture.node.style.opacity = 0.8;
+      picture.addClass("pubsub-still");
       this.addWidget(picture);
       await picture.renderModel(model);
     }
