@@ -121,7 +121,7 @@ The function uses the `client` that it was given, not the notebook's `r`, so it 
 
 # %% [markdown]
 """
-If you are stuck, use the buttons on the verdict. Each exercise has three hints: a nudge, a method, and nearly the answer. After a pass, press **Compare yours with ours**, to read why we wrote it as we did. An instructor's edition may leave out our answers and the last hint.
+If you are stuck, use the buttons on the verdict. Each exercise has three hints: a nudge, a method, and nearly the answer. After a pass, press **Compare yours with ours**, to read why we wrote it as we did. An instructor's edition may leave out our answers, the last hint, and the **recipes**, which are longer answers to copy into your own work.
 
 Your answer need not look like ours. Any answer that behaves correctly passes, even an `async def`, which is then given asyncio clients.
 
@@ -135,14 +135,22 @@ Your answer need not look like ours. Any answer that behaves correctly passes, e
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
 | have a cell that will not stop | Press ■ in the toolbar. The server survives. |
 | want the original notebook back | Press **Reset this lesson**, at its end. Your version is kept in `backups/`, and your passes stay. |
-| are in a class | Your passes, attempts, kinds of mistake, hints and answers to questions are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. If you are given a code, `lab.join(code, name)` sends your progress and votes to the class's board, and never your code, until you run `lab.leave()`. To hand in your work or take it home, run `!pubsub-lab pack` in a cell, and download `my-work.zip`, which holds your notebooks and answers too. |
+| want to hand in your work, or take it home | Run `!pubsub-lab pack` in a cell, and download `my-work.zip`. |
 | are done | Choose **File ▸ Shut Down**. Every server stops with it. |
+
+<details><summary>In a class, what does the instructor see?</summary>
+
+Your passes, attempts, kinds of mistake, hints and answers to questions are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. `my-work.zip` holds it, with your notebooks and answers.
+
+If you are given a code, `lab.join(code, name)` sends your progress and votes to the class's board, and never your code, until you run `lab.leave()`.
+
+</details>
 
 ## The course
 
-Each lesson answers one question. Its **core** takes an estimated 25 minutes and includes the first exercise. The other exercises, and most of what goes wrong in production, come under "Going further".
+Each lesson answers one question. Its **core** does that, with one exercise and a recap. The other exercises, and most of what goes wrong in production, come under "Going further", which you may skip.
 
-The map below always shows where you stand. Choose a route on it, and **Continue** will follow that route. Every lesson starts its own server, so you can also skip about, but take [03](03_subscribe_and_publish.ipynb) before any that follow it.
+The map below shows where you stand, and estimates how long each lesson takes. Choose a route on it, and **Continue** will follow that route. Every lesson starts its own server, so you can also skip about, but take [03](03_subscribe_and_publish.ipynb) before any that follow it.
 """
 
 # %%

@@ -141,7 +141,7 @@ assert warehouse.messages[0].data == mailer.messages[0].data == b"order 1002"
 
 # %% [markdown]
 """
-Turning one message into a copy for each subscriber is called **fan-out**. The number that `PUBLISH` returned is the number of copies that the server made.
+Turning one message into a copy for each subscriber is called **fan-out**. **`PUBLISH` returns the number of copies** that the server made, here 2. It does not wait for anyone to read them.
 
 Notice that the checkout named no listener. A third one could join tomorrow, and the checkout would not change by a line.
 
@@ -290,31 +290,21 @@ Sales 1, 3 and 4 were published while nobody was subscribed. The server had no o
 Nobody got an error. The dashboard cannot even tell that it missed something.
 """
 
-# %% [markdown]
-"""
-The dashboard missed three sales. Does the server keep them somewhere, so that the dashboard could fetch them? Let us search for a key with `sales` in its name, and ask what type of key `sales` is.
-"""
-
-# %%
-r.keys("*sales*"), r.type("sales")  # KEYS *sales*, then TYPE sales
-
 # %% tags=["claim"]
 assert counts == [0, 1, 0, 0, 1] and seen == [b"sale 2", b"sale 5"]
 assert r.keys("*sale*") == [] and r.type("orders") == b"list"
 
 # %% [markdown]
 """
-There is no such key. A channel is not a key, and it stores nothing. The server copies a message to the connections that are subscribed at that instant, and then forgets it.
+The three missed sales cannot be fetched later, because a channel stores nothing. The server copies a message to the connections that are subscribed at that instant, and then forgets it.
 
 This guarantee is called **at most once**. The server never sends a subscription the same message twice, but it may not send the message at all.
 
 That is good enough for a price ticker, or for a "customer is typing" notice, because the next message replaces a lost one. It is not good enough for an order to pack a parcel, because a lost order stays lost.
 
-So polling had one virtue after all. The orders were in a list, and the list was still there when the poller came back.
+So polling had one virtue after all. The orders were in a list, and the list was still there when the poller came back. That is the remedy: store whatever must not be lost, and publish only to say that it is there. [Lesson 12](12_lists_and_streams.ipynb) compares the ways to store it.
 
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### What can a publisher do by itself?
 
@@ -408,7 +398,7 @@ assert (up.received, down.received) == (1, 0)
 """
 Could the checkout make sure of the warehouse too, by trying until the count is 2? No, because the mailer would get another copy on every attempt.
 
-The count says how many subscribers there were. It never says who they were, or whether they did anything with the message. So retrying helps only when there is exactly one subscriber.
+The count says how many copies were made. It never says who they were for, or whether anyone acted on them. So retrying helps only when there is exactly one subscriber.
 
 ### Keep a little history
 
@@ -507,7 +497,11 @@ You may come to need more than this, such as a position for each reader. The ser
 - A message is only a channel and a payload. Anything else, such as its sender or an id, goes in an envelope.
 - Delivery is at most once. A client that is not subscribed at that instant never gets the message, and is not told that it missed one.
 
-Five questions, to see what has stuck:
+From "Going further":
+
+- Publishing again helps only a lone subscriber. For latecomers, store and publish in one transaction.
+
+Five questions, to see what has stuck. The last two draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="the-next-message"

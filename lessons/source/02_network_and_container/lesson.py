@@ -6,7 +6,9 @@ So far a server has simply appeared. At work, somebody must decide where it runs
 
 In this lesson you build the broker's home yourself, with Docker. Docker runs a program in a **container**, which gives the program its own files and its own network address. A container starts from an **image**, a ready-made bundle of a program and its files.
 
-This is the only lesson that needs Docker. Each step shows its `docker` command too. If you are taking the course inside a container, this notebook cannot reach Docker, so type those commands in a terminal on your own machine instead.
+This is the only lesson that needs Docker, and no later lesson depends on it. **Without Docker, go on to [lesson 03](03_subscribe_and_publish.ipynb).**
+
+Each step shows its `docker` command too. If you are taking the course inside a container, this notebook cannot reach Docker, but you can type those commands in a terminal on your own machine.
 
 The first cell gives us two things. `engine` is a client from Docker's Python package, which talks to the Docker Engine on your machine. `plan` holds the image's name, and some names and addresses that nothing on this machine uses yet.
 """
@@ -318,8 +320,6 @@ The command is a list and not one string, so a password with a space in it stays
 # %% [markdown]
 """
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### Pull the cable
 
@@ -659,6 +659,17 @@ lab.show.side_by_side(listener, speaker)
 
 # %% [markdown]
 """
+## Recap
+
+- Containers on a network that you create find each other by name, and need no published port.
+- Publish ports on `127.0.0.1`, and keep a password as well. The official images have no other guard.
+- A Pub/Sub server needs no disk, so run it read-only.
+
+From "Going further":
+
+- To know that a server is ready, wait for `PONG`, not for a status or a number of seconds.
+- A subscriber that drops off the network is still counted by `PUBLISH`, while its messages are being lost.
+
 If you typed this lesson's commands by hand, tidy up by their label.
 
 ```sh
@@ -666,15 +677,7 @@ docker rm --force --volumes $(docker ps --all --quiet --filter label=owner=your-
 docker network prune --filter label=owner=your-name
 ```
 
-## Recap
-
-- Containers on a network that you create find each other by name, and need no published port.
-- Publish ports on `127.0.0.1`, and keep a password as well. The official images have no other guard.
-- A Pub/Sub server needs no disk, so run it read-only.
-- To know that a server is ready, wait for `PONG`, not for a status or a number of seconds.
-- A subscriber that drops off the network is still counted by `PUBLISH`, while its messages are being lost.
-
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The last draws on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="connection-refused"

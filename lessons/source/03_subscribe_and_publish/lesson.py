@@ -69,6 +69,24 @@ These are the confirmation and the message again, now as dicts. Both came from t
 
 Leaving the `with` block closed the connection, and that ended its subscription.
 
+A real subscriber reads for as long as it runs. `listen()` is that loop: it hands over each thing as it arrives. It would wait for ever, so this example ends when it gets the payload `stop`.
+"""
+
+# %%
+with r.pubsub() as pubsub:
+    pubsub.subscribe("labels")
+    pubsub.get_message(timeout=5)
+    for payload in ("Lisboa", "Київ", "stop"):
+        r.publish("labels", payload)
+
+    for message in pubsub.listen():
+        if message["data"] == b"stop":
+            break
+        if message["type"] == "message":
+            print("Printing a label for", message["data"].decode())
+
+# %% [markdown]
+"""
 ## Names are exact
 
 Now to the pager. `lab.watch` plays its part: it is a real subscriber that shows what it hears.
@@ -181,7 +199,9 @@ assert playground.heard("a:[^:]*:z", ["a:b:c:z"]) == ["a:b:c:z"]
 
 # %% [markdown]
 """
-That explains the failure that the pager slept through. Why did it ring twice for the other? Someone had once added a pattern for Europe, and had left Europe's channel on the list as well. Here is that pager, with one failure published.
+## Ringing twice
+
+With a pattern, the pager would not have slept. But why did it ring twice for the other failure? Someone had once added a pattern for Europe, and had left Europe's channel on the list as well. Here is that pager, with one failure published.
 """
 
 # %%
@@ -237,8 +257,6 @@ Each pattern spells out its fixed ends, colons included, and leaves `*` only the
 # %% [markdown]
 """
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### What `PUBLISH` counts
 
@@ -302,23 +320,12 @@ print(refunds.pubsub_numpat())  # PUBSUB NUMPAT
 assert refunds.pubsub_channels() == [b"refunds:eu:failed"]
 assert refunds.pubsub_numsub("refunds:us:failed") == [(b"refunds:us:failed", 0)]
 assert refunds.pubsub_numpat() == 2 and refunds.publish("refunds:us:failed", "") == 3
-with lab.server(name="crowded") as crowded:
-    for number in range(8):
-        crowded.console(name=f"fan {number}").send("SUBSCRIBE orders:*")
-    ((_, fans),) = crowded.client().pubsub_numsub("orders:*")
-    if crowded.engine == "redis":
-        assert fans == 8
-    elif crowded.client().info()["valkey_version"] == "9.1.0":
-        assert fans != 8
-    assert crowded.client().publish("orders:paid", "SUBSCRIBE takes no patterns") == 0
 
 # %% [markdown]
 """
 Notice the blind spot. `NUMSUB` says that nobody listens to `refunds:us:failed`, although three pattern subscriptions would hear it. That is because `CHANNELS` and `NUMSUB` ignore patterns.
 
-`NUMPAT` says 2, because it counts different patterns, and two of those three are the same. (Before Redis 6.2, it counted all three.)
-
-Valkey 9.1.0 adds a fault of its own: at certain numbers of subscribers, such as 8, `NUMSUB` answers with a huge, meaningless number. Redis does not.
+`NUMPAT` says 2, because it counts different patterns, and two of those three are the same.
 
 ### Leaving
 
@@ -468,30 +475,9 @@ The deadline is fixed once, and each read gets only the time that is left, so no
 
 # %% [markdown]
 """
-### Three ways to keep listening
+### Other ways to keep listening
 
-A real subscriber reads for as long as it runs. How you write that loop depends on what else the program has to do.
-
-A service that does nothing else can loop over `listen()`, which hands over each thing as it arrives. It would wait for ever, so this example ends when it gets the payload `stop`.
-"""
-
-# %%
-with r.pubsub() as pubsub:
-    pubsub.subscribe("labels")
-    pubsub.get_message(timeout=5)
-    for payload in ("Lisboa", "Київ", "stop"):
-        r.publish("labels", payload)
-
-    for message in pubsub.listen():
-        if message["type"] != "message":
-            continue
-        if message["data"] == b"stop":
-            break
-        print("Printing a label for", message["data"].decode())
-
-# %% [markdown]
-"""
-A service with other work can leave the reading to a thread. Give each channel a **handler**, a function that the thread will call with each message's dict. redis-py takes handlers as keyword arguments, and a keyword cannot hold a colon, so we pass a dict with `**`.
+`listen()` suits a service that does nothing else. A service with other work can leave the reading to a thread. Give each channel a **handler**, a function that the thread will call with each message's dict. redis-py takes handlers as keyword arguments, and a keyword cannot hold a colon, so we pass a dict with `**`.
 
 Always set `sleep_time`, which is the longest that one read waits. At its default of 0 the thread never rests, and keeps a whole processor core busy.
 """
@@ -514,6 +500,24 @@ import inspect
 
 assert inspect.signature(pubsub.run_in_thread).parameters["sleep_time"].default == 0
 assert inspect.signature(pubsub.get_message).parameters["timeout"].default == 0
+
+# %% [markdown]
+"""
+To stop a loop of your own from another thread, use a **`threading.Event`**: a switch that one thread turns on with `set()`, and another tests with `is_set()`. The loop cannot test it while waiting, so each read must be short. Many later exercises give you such a `stop`.
+"""
+
+# %%
+import threading
+
+stop = threading.Event()
+threading.Timer(0.2, stop.set).start()  # plays a service that shuts down
+
+with r.pubsub() as pubsub:
+    pubsub.subscribe("a quiet channel")
+    while not stop.is_set():
+        pubsub.get_message(timeout=0.1)  # None, if nothing came in that time
+
+print("Stopped, although no message came.")
 
 # %% [markdown]
 """
@@ -651,11 +655,15 @@ The `try` sits inside the loop, around everything that depends on what a strange
 
 - One connection holds any number of channels and patterns. A subscription is in force once it is confirmed.
 - Names match byte for byte, across all database numbers. Build them in one place, with the environment in front.
-- Every matching subscription delivers a copy, and those copies are what `PUBLISH` counts.
+- A pattern hears every name that it matches. Each matching subscription delivers a copy, so do not let them overlap.
+
+From "Going further":
+
+- `PUBLISH` counts those copies, while `PUBSUB NUMSUB` ignores patterns.
 - `None` from `get_message` does not mean that the time is up. Loop to a deadline.
 - Receive bytes, and decode inside the loop.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The first and the last draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="numsub-says-none"

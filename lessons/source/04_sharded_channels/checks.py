@@ -21,58 +21,6 @@ def _slot(trial: Trial, name: str | bytes) -> int:
     return int(trial.server.call("CLUSTER", "KEYSLOT", name))
 
 
-slot_of = Exercise("slot_of", _LONE_NODE)
-
-
-@slot_of.requirement("hashes a plain name")
-def _(trial: Trial) -> None:
-    names = ("orders:eu", "prices", "Orders:US", " a b ", "", "x" * 300)
-    _expect_slots(trial, "wrong hash", "Hash from 0, and take the remainder by 16,384.", *names)
-
-
-@slot_of.requirement("takes the name as UTF-8")
-def _(trial: Trial) -> None:
-    _expect_slots(trial, "wrong hash", "Hash the name's UTF-8 bytes.", "olá", "чай:🍵")
-
-
-@slot_of.requirement("hashes only the tag")
-def _(trial: Trial) -> None:
-    names = (
-        "orders:{1001}:paid",
-        "{a}",
-        "{eu}:paid",
-        "чай:{olá}",
-        "a{ b-c:d }",
-        "a{ }b",
-        "a\n{b\nc}",
-    )
-    _expect_slots(trial, "wrong tag", "The tag is every byte between the braces.", *names)
-
-
-@slot_of.requirement("ignores an empty or unclosed tag")
-def _(trial: Trial) -> None:
-    rule = "An empty tag is no tag, so the whole name counts."
-    _expect_slots(trial, "empty tag", rule, "orders:{}", "{}", "orders:{}:{eu}", "{}a}")
-    rule = "Without both braces there is no tag, so the whole name counts."
-    _expect_slots(trial, "unclosed tag", rule, "orders:{eu", "{", "a}b", "a}b{c")
-
-
-@slot_of.requirement("picks the first braces")
-def _(trial: Trial) -> str:
-    rule = "Take the first `{`, and the first `}` after it. Braces do not nest."
-    mixed = ("".join(trial.random.choices("{{}}aé", k=7)) for _ in range(60))
-    _expect_slots(trial, "wrong braces", rule, "{a}:{b}", "a}b{c}", "{{a}}", *mixed)
-    return "You and the server agree on every name."
-
-
-def _expect_slots(trial: Trial, mistake: str, rule: str, *names: str) -> None:
-    for name in names:
-        trial.given(f"`slot_of({brief(name)})`")
-        if (result := trial.call(name)) != (slot := _slot(trial, name)):
-            expected = f"{slot}, which is what `CLUSTER KEYSLOT` says."
-            trial.wrong(mistake, expected, f"You returned {brief(result)}.", rule)
-
-
 order_channels = Exercise("order_channels", _LONE_NODE)
 
 _EVENTS = ("paid", "packed", "shipped")
@@ -159,6 +107,58 @@ def _names(trial: Trial, result: Any) -> list[bytes]:
         expected = f"A dict with a name for each of {_EVENTS}."
         trial.wrong("not a dict", expected, f"You returned {brief(result)}.")
     return [name.encode() if isinstance(name := result[e], str) else name for e in _EVENTS]
+
+
+slot_of = Exercise("slot_of", _LONE_NODE)
+
+
+@slot_of.requirement("hashes a plain name")
+def _(trial: Trial) -> None:
+    names = ("orders:eu", "prices", "Orders:US", " a b ", "", "x" * 300)
+    _expect_slots(trial, "wrong hash", "Hash from 0, and take the remainder by 16,384.", *names)
+
+
+@slot_of.requirement("takes the name as UTF-8")
+def _(trial: Trial) -> None:
+    _expect_slots(trial, "wrong hash", "Hash the name's UTF-8 bytes.", "olá", "чай:🍵")
+
+
+@slot_of.requirement("hashes only the tag")
+def _(trial: Trial) -> None:
+    names = (
+        "orders:{1001}:paid",
+        "{a}",
+        "{eu}:paid",
+        "чай:{olá}",
+        "a{ b-c:d }",
+        "a{ }b",
+        "a\n{b\nc}",
+    )
+    _expect_slots(trial, "wrong tag", "The tag is every byte between the braces.", *names)
+
+
+@slot_of.requirement("ignores an empty or unclosed tag")
+def _(trial: Trial) -> None:
+    rule = "An empty tag is no tag, so the whole name counts."
+    _expect_slots(trial, "empty tag", rule, "orders:{}", "{}", "orders:{}:{eu}", "{}a}")
+    rule = "Without both braces there is no tag, so the whole name counts."
+    _expect_slots(trial, "unclosed tag", rule, "orders:{eu", "{", "a}b", "a}b{c")
+
+
+@slot_of.requirement("picks the first braces")
+def _(trial: Trial) -> str:
+    rule = "Take the first `{`, and the first `}` after it. Braces do not nest."
+    mixed = ("".join(trial.random.choices("{{}}aé", k=7)) for _ in range(60))
+    _expect_slots(trial, "wrong braces", rule, "{a}:{b}", "a}b{c}", "{{a}}", *mixed)
+    return "You and the server agree on every name."
+
+
+def _expect_slots(trial: Trial, mistake: str, rule: str, *names: str) -> None:
+    for name in names:
+        trial.given(f"`slot_of({brief(name)})`")
+        if (result := trial.call(name)) != (slot := _slot(trial, name)):
+            expected = f"{slot}, which is what `CLUSTER KEYSLOT` says."
+            trial.wrong(mistake, expected, f"You returned {brief(result)}.", rule)
 
 
 follow = Exercise("follow", Clustered())

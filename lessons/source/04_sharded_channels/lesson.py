@@ -6,7 +6,7 @@ Before the winter sale, the shop replaced its one server with a **cluster**: a g
 
 Reading and writing keys got faster, as promised. But Pub/Sub got slower, and every node is busy, even those with no subscribers. To see why, you need to know where a message travels in a cluster.
 
-Here is that cluster. It is six real processes, which take a few seconds to agree with one another.
+If you run no cluster, you can skip this lesson. Otherwise, here is the shop's. It is six real processes, which take a few seconds to agree with one another.
 """
 
 # %%
@@ -103,6 +103,8 @@ The channels that you have used so far are called **classic** channels. You choo
 | `PUBLISH` | `SPUBLISH` |
 | `UNSUBSCRIBE` | `SUNSUBSCRIBE` |
 
+Change publishers and subscribers together, because the two kinds never mix.
+
 Edit these names to see the slot of each, and the primary that owns that slot.
 """
 
@@ -176,80 +178,74 @@ assert str(refusal) == f"(error) MOVED {rc.keyslot(channel)} {owner.host}:{owner
 """
 We did not tell `rc.spublish` which node to use. `rc` is a `RedisCluster`, redis-py's client for clusters. It keeps a **slot map**, which says which node owns each slot, and it works out the slot of each name by itself.
 
-You can work out a slot too. The sum starts from a **checksum**, a number that is computed from some bytes. The cluster's checksum is called CRC-16, and Python has it as `binascii.crc_hqx(data, 0)`. The slot is the remainder when that number is divided by 16,384.
+## Keeping names together
+
+A subscriber often wants several related channels. In a cluster, one `SSUBSCRIBE` may name several channels only if they are all in the same slot. Otherwise, the node answers with a `CROSSSLOT` error.
+
+So there is a way to make names share a slot. If a name has a part in braces, only that part decides its slot. The part is called a **hash tag**. The buyer below tries two names without a tag, and then the same two with one.
 """
 
 # %%
-import binascii
-
-checksum = binascii.crc_hqx(b"prices", 0)
-print("Our sum:   ", checksum % 16384)
-print("The server:", rc.cluster_keyslot("prices"))  # CLUSTER KEYSLOT prices
+buyer = cluster.owner("tea").console(name="buyer")
+apart = buyer.send("SSUBSCRIBE tea:price tea:stock")
+together = buyer.send("SSUBSCRIBE {tea}:price {tea}:stock")
+buyer
 
 # %% tags=["claim"]
-assert checksum % 16384 == rc.cluster_keyslot("prices")
+assert "CROSSSLOT" in str(apart) and together.value == [b"ssubscribe", b"{tea}:stock", 2]
 
 # %% [markdown]
 """
-There is one more rule, because you will sometimes want several names to share a slot. If a name has a part in braces, only that part goes into the checksum. The part is called a **hash tag**. So `{tea}:price` and `{tea}:stock` both get the slot of `tea`.
+The second command was accepted, because both of its names have the slot of `tea`.
 
-To find a tag, you must cut a name at a given byte. `partition` cuts at the first match, and returns three pieces: what came before, the match itself, and what came after. When there is no match, the last two are empty.
+Take care when you build a tagged name in Python, because an f-string has its own use for braces. To get a brace into the result, write it twice.
 """
 
 # %%
-print(b"orders:eu:paid".partition(b":"))
-print(b"prices".partition(b":"))
+product, topic = "tea", "price"
+print(f"{product}:{topic}")  # the value, with no tag
+print(f"{{product}}:{topic}")  # a tag, but the same one for every product
+print(f"{{{product}}}:{topic}")  # the value, as a tag
 
 # %% [markdown]
 """
-### Exercise 1: `slot_of`
+### Exercise 1: `order_channels`
 
-Return the slot of a channel, whose name is a `str`. The check compares your result with the server's `CLUSTER KEYSLOT`. *About five lines.*
+A customer's tracking page follows one order, and does so with one `SSUBSCRIBE`. Return a dict that maps each of `"paid"`, `"packed"` and `"shipped"` to a channel name for that order. *Two lines.*
 
-1. Take the name as UTF-8 bytes.
-2. Find the first `{`, and the first `}` after it. If both exist, with at least one byte between them, use only the bytes between them. Otherwise, use the whole name.
-3. The slot is the CRC-16 of those bytes, modulo 16,384.
+An order's three channels must share a slot. Different orders must spread across the cluster.
 """
 
+
 # %% tags=["stub"]
-import binascii
-
-
-def slot_of(channel):
+def order_channels(order_id):
     raise NotImplementedError
 
 
 # %% [markdown] tags=["hints"]
 """
-1. There are two steps: decide which bytes count, then hash them.
-2. Use `partition`: once at the first `b"{"`, and then, in what follows it, at the first `b"}"`. The tag counts only if the closing brace was found and the tag is not empty.
-3. `tag, closed, _ = data.partition(b"{")[2].partition(b"}")`, then `binascii.crc_hqx(tag if closed and tag else data, 0) % 16384`.
+1. Which part of the name do an order's channels have in common, and no other order's?
+2. Put the order's id, and only that, in a hash tag. In an f-string, `{{` is a literal brace.
+3. `{event: f"orders:{{{order_id}}}:{event}" for event in (...)}`
 """
 
+
 # %% tags=["solution"]
-import binascii
-
-
-def slot_of(channel):
-    data = channel.encode()
-    tag, closed, _ = data.partition(b"{")[2].partition(b"}")
-    return binascii.crc_hqx(tag if closed and tag else data, 0) % 16384
+def order_channels(order_id):
+    tag = "{" + str(order_id) + "}"
+    return {event: f"orders:{tag}:{event}" for event in ("paid", "packed", "shipped")}
 
 
 # %% [markdown] tags=["why"]
 """
-`partition` splits at the first match only, which is exactly what the rule asks for. When a brace is missing, it gives empty bytes, so the whole name is used.
+The tag holds the smallest thing that must stay together, which is one order. Each order has a different tag, so the orders spread over the slots.
 
-Every client and every node can compute the same slot, without asking anyone. So the slot map is all that they have to share.
-
-At work, you need not write this yourself: call `rc.keyslot(name)`.
+The tag `{orders}` would also avoid `CROSSSLOT`. But it would put every order in one slot, and so on one primary, and the rest of the cluster would be of no help.
 """
 
 # %% [markdown]
 """
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### How does it grow?
 
@@ -335,72 +331,73 @@ print(r.pubsub_shardnumsub("prices"))  # PUBSUB SHARDNUMSUB prices
 
 # %% [markdown]
 """
-### Keeping names together
+### Working out a slot
 
-A subscriber often wants several related channels. In a cluster, one `SSUBSCRIBE` may name several channels only if they are all in the same slot. Otherwise, the node answers with a `CROSSSLOT` error.
-
-This is what hash tags are for. The buyer below tries two names without a tag, and then the same two with one.
+You can work out a slot yourself, as the client does. The sum starts from a **checksum**, a number that is computed from some bytes. The cluster's checksum is called CRC-16, and Python has it as `binascii.crc_hqx(data, 0)`. The slot is the remainder when that number is divided by 16,384.
 """
 
 # %%
-buyer = cluster.owner("tea").console(name="buyer")
-apart = buyer.send("SSUBSCRIBE tea:price tea:stock")
-together = buyer.send("SSUBSCRIBE {tea}:price {tea}:stock")
-buyer
+import binascii
+
+checksum = binascii.crc_hqx(b"prices", 0)
+print("Our sum:   ", checksum % 16384)
+print("The server:", rc.cluster_keyslot("prices"))  # CLUSTER KEYSLOT prices
 
 # %% tags=["claim"]
-assert "CROSSSLOT" in str(apart) and together.value == [b"ssubscribe", b"{tea}:stock", 2]
-leaving = cluster.owner("tea").console(name="leaving").send("SUNSUBSCRIBE tea:price tea:stock")
-lenient = cluster["A"].engine == "redis" and cluster["A"].at_least("8")
-assert ("CROSSSLOT" in str(leaving)) != lenient
+assert checksum % 16384 == rc.cluster_keyslot("prices")
 
 # %% [markdown]
 """
-The second command was accepted, because both of its names have the slot of `tea`. Valkey 9.1 and Redis 7.2 apply the same one-slot rule to `SUNSUBSCRIBE`. Redis 8.8 does not.
-
-Take care when you build a tagged name in Python, because an f-string has its own use for braces. To get a brace into the result, write it twice.
+If the name has a hash tag, only the tag goes into the checksum. To find a tag, you must cut a name at a given byte. `partition` cuts at the first match, and returns three pieces: what came before, the match itself, and what came after. When there is no match, the last two are empty.
 """
 
 # %%
-product, topic = "tea", "price"
-print(f"{product}:{topic}")  # the value, with no tag
-print(f"{{product}}:{topic}")  # a tag, but the same one for every product
-print(f"{{{product}}}:{topic}")  # the value, as a tag
+print(b"orders:eu:paid".partition(b":"))
+print(b"prices".partition(b":"))
 
 # %% [markdown]
 """
-### Exercise 2: `order_channels`
+### Exercise 2: `slot_of`
 
-A customer's tracking page follows one order, and does so with one `SSUBSCRIBE`. Return a dict that maps each of `"paid"`, `"packed"` and `"shipped"` to a channel name for that order. *Two lines.*
+Return the slot of a channel, whose name is a `str`. The check compares your result with the server's `CLUSTER KEYSLOT`. *About five lines.*
 
-An order's three channels must share a slot. Different orders must spread across the cluster.
+1. Take the name as UTF-8 bytes.
+2. Find the first `{`, and the first `}` after it. If both exist, with at least one byte between them, use only the bytes between them. Otherwise, use the whole name.
+3. The slot is the CRC-16 of those bytes, modulo 16,384.
 """
 
-
 # %% tags=["stub"]
-def order_channels(order_id):
+import binascii
+
+
+def slot_of(channel):
     raise NotImplementedError
 
 
 # %% [markdown] tags=["hints"]
 """
-1. Which part of the name do an order's channels have in common, and no other order's?
-2. Put the order's id, and only that, in a hash tag. In an f-string, `{{` is a literal brace.
-3. `{event: f"orders:{{{order_id}}}:{event}" for event in (...)}`
+1. There are two steps: decide which bytes count, then hash them.
+2. Use `partition`: once at the first `b"{"`, and then, in what follows it, at the first `b"}"`. The tag counts only if the closing brace was found and the tag is not empty.
+3. `tag, closed, _ = data.partition(b"{")[2].partition(b"}")`, then `binascii.crc_hqx(tag if closed and tag else data, 0) % 16384`.
 """
 
-
 # %% tags=["solution"]
-def order_channels(order_id):
-    tag = "{" + str(order_id) + "}"
-    return {event: f"orders:{tag}:{event}" for event in ("paid", "packed", "shipped")}
+import binascii
+
+
+def slot_of(channel):
+    data = channel.encode()
+    tag, closed, _ = data.partition(b"{")[2].partition(b"}")
+    return binascii.crc_hqx(tag if closed and tag else data, 0) % 16384
 
 
 # %% [markdown] tags=["why"]
 """
-The tag holds the smallest thing that must stay together, which is one order. Each order has a different tag, so the orders spread over the slots.
+`partition` splits at the first match only, which is exactly what the rule asks for. When a brace is missing, it gives empty bytes, so the whole name is used.
 
-The tag `{orders}` would also avoid `CROSSSLOT`. But it would put every order in one slot, and so on one primary, and the rest of the cluster would be of no help.
+Every client and every node can compute the same slot, without asking anyone. So the slot map is all that they have to share.
+
+At work, you need not write this yourself: call `rc.keyslot(name)`.
 """
 
 # %% [markdown]
@@ -503,64 +500,7 @@ with changing.client() as client:
 
 # %% [markdown]
 """
-### When a primary dies
-
-A channel also gets a new home when its primary dies. The primary's replica then takes over its slots, which is called a **failover**.
-
-We will kill a primary while the shop publishes numbered orders, four times a second. After each order, the subscriber reads whatever has come for it, with this function.
-"""
-
-
-# %%
-def numbers_waiting(pubsub):
-    while message := pubsub.get_sharded_message(timeout=0.01):
-        if message["type"] == "smessage":
-            yield int(message["data"])
-
-
-# %% [markdown]
-"""
-The primary dies after the third order, and the experiment goes on until the subscriber has heard three more. By default, a cluster first waits 15 seconds to be sure that a primary is dead. The lab's `kill` method skips that wait.
-"""
-
-# %% tags=["varying"]
-import time
-
-import redis
-
-sent, heard, broken, dies_after = [], [], [], 3
-with lab.cluster(replicas=1, name="fragile") as fragile, fragile.client() as client:
-    pubsub = client.pubsub()
-    pubsub.ssubscribe("orders:eu")
-    pubsub.get_sharded_message(timeout=5)
-
-    while len(heard) < dies_after + 3 and len(sent) < dies_after + 150:
-        if len(sent) == dies_after:
-            fragile.kill(fragile.owner("orders:eu"))
-        sent.append(len(sent) + 1)
-        fragile.owner("orders:eu").client().spublish("orders:eu", sent[-1])
-        time.sleep(0.25)
-        try:
-            for number in numbers_waiting(pubsub):
-                heard.append(number)
-        except redis.ConnectionError:
-            broken.append(sent[-1])
-    pubsub.close()
-
-print("Reads raised ConnectionError after these messages:", broken)
-lab.show.timeline(sent, {"subscriber": heard}, {dies_after: "primary killed"})
-
-# %% tags=["claim"]
-assert 4 not in heard and len(heard) >= 6 and broken
-assert r.config_get("cluster-node-timeout") == {"cluster-node-timeout": "15000"}
-
-# %% [markdown]
-"""
-This time the connection broke, so reading raised `ConnectionError`. redis-py 8.2 then found the new primary, and subscribed again by itself. But whatever was published in between is lost all the same.
-
-A stretch of time in which a subscriber may have missed messages is called a **gap**. A failover leaves one, and so does a moved slot. After any gap, the application should reload whatever it might have missed.
-
-It must not reload too early, or it could miss a change that comes between the reload and the new subscription. The gap is over only when every channel has been confirmed again.
+The subscriber is back, but it has had a **gap**: a stretch of time in which it may have missed messages. The application should reload whatever it might have missed, and not too early, or it could miss a change that comes between the reload and the new subscription. The gap is over only when every channel has been confirmed again.
 
 Confirmations from different nodes can come in any order. So keep a set of the channels that you are still waiting for, and cross each one off. One call of `ssubscribe` may name them all, because redis-py 8.2 groups them by slot for you.
 """
@@ -586,9 +526,9 @@ assert not awaited
 """
 ### Exercise 3: `follow`
 
-Write a subscriber that survives resharding. Leave failovers aside. *About twenty lines.*
+Write a subscriber that survives resharding. Leave broken connections aside. *About twenty lines.*
 
-`rc` is a `RedisCluster`, and `channels` is a list of `str`. `stop` is a `threading.Event`, a flag that another thread sets when it wants you to return.
+`rc` is a `RedisCluster`, and `channels` is a list of `str`. `stop` is a `threading.Event`, as in [lesson 03](03_subscribe_and_publish.ipynb).
 
 - Subscribe to every channel, and keep reading until `stop.is_set()`. Read with a short timeout, so that you notice `stop`.
 - For each sharded message, call `on_message(channel, payload)`, with the channel as a `str` and the payload as bytes.
@@ -636,19 +576,76 @@ This subscriber never unsubscribes, so any `sunsubscribe` must be the server's d
 
 It reports the gap only when it is listening on every channel again. An application that reloaded sooner could miss a change between the reload and the subscription.
 
-To survive failovers too, treat a `ConnectionError` in the same way as a `sunsubscribe`, after a short pause.
+To survive the death of a node too, treat a `ConnectionError` in the same way as a `sunsubscribe`, after a short pause.
 """
 
 # %% [markdown]
 """
+### When a primary dies
+
+A channel also gets a new home when its primary dies. The primary's replica then takes over its slots, which is called a **failover**.
+
+We will kill a primary while the shop publishes numbered orders, four times a second. After each order, the subscriber reads whatever has come for it, with this function.
+"""
+
+
+# %%
+def numbers_waiting(pubsub):
+    while message := pubsub.get_sharded_message(timeout=0.01):
+        if message["type"] == "smessage":
+            yield int(message["data"])
+
+
+# %% [markdown]
+"""
+The primary dies after the third order, and the experiment goes on until the subscriber has heard three more. By default, a cluster first waits 15 seconds to be sure that a primary is dead. The lab's `kill` method skips that wait.
+"""
+
+# %% tags=["varying"]
+import redis
+
+sent, heard, broken, dies_after = [], [], [], 3
+with lab.cluster(replicas=1, name="fragile") as fragile, fragile.client() as client:
+    pubsub = client.pubsub()
+    pubsub.ssubscribe("orders:eu")
+    pubsub.get_sharded_message(timeout=5)
+
+    while len(heard) < dies_after + 3 and len(sent) < dies_after + 150:
+        if len(sent) == dies_after:
+            fragile.kill(fragile.owner("orders:eu"))
+        sent.append(len(sent) + 1)
+        fragile.owner("orders:eu").client().spublish("orders:eu", sent[-1])
+        time.sleep(0.25)
+        try:
+            for number in numbers_waiting(pubsub):
+                heard.append(number)
+        except redis.ConnectionError:
+            broken.append(sent[-1])
+    pubsub.close()
+
+print("Reads raised ConnectionError after these messages:", broken)
+lab.show.timeline(sent, {"subscriber": heard}, {dies_after: "primary killed"})
+
+# %% tags=["claim"]
+assert 4 not in heard and len(heard) >= 6 and broken
+assert r.config_get("cluster-node-timeout") == {"cluster-node-timeout": "15000"}
+
+# %% [markdown]
+"""
+This time the connection broke, so reading raised `ConnectionError`. redis-py 8.2 then found the new primary, and subscribed again by itself. But whatever was published in between is lost all the same, so a failover is a gap too. [Lesson 15](15_failover.ipynb) has more on failovers.
+
 ## Recap
 
 - A classic `PUBLISH` goes to every node, but it counts the subscribers of only the node that you sent it to.
 - An `SPUBLISH` stays in the shard that owns the channel's slot, so adding shards adds capacity.
 - A hash tag keeps names in one slot. Tag the smallest group that must stay together.
+
+From "Going further":
+
+- Classic subscriptions, patterns included, hear no sharded message.
 - A moved slot ends a subscription without an error. Subscribe again, and treat it as a gap.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The last two draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="retry-in-a-cluster"

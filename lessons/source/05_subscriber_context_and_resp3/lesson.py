@@ -56,7 +56,7 @@ for command in ["GET price", "HELLO 3", "PSUBSCRIBE a*", "UNSUBSCRIBE", "PING", 
 - You may check that the connection still works, with `PING`.
 - You may leave, with `QUIT`, which closes the connection, or with `RESET`, which came with Redis 6.2.
 
-`RESET` looks like a handy way to get back to ordinary commands.
+`RESET` looks like a handy way to get back to ordinary commands. This server has a password, which each console gave as it connected, with the command `AUTH`.
 """
 
 # %% [markdown] tags=["predict"] name="after-reset"
@@ -87,7 +87,7 @@ f"The server answered `{after_reset}`"
 """
 `RESET` makes the connection as good as new, and a new connection has not logged in.
 
-The connection also forgets its name, its database and its protocol version. If you send `RESET` from a console, press **Log in** to carry on.
+The connection also forgets its name, its database and its protocol version. If you send `RESET` from a console, press **Log in** to send `AUTH` again.
 """
 
 # %% tags=["claim"]
@@ -323,13 +323,11 @@ The neighbour noticed nothing new. The protocol version belongs to a connection,
 
 Try `GET boxes` in both consoles, with **Bytes** ticked.
 
-You can see the same in the real command line. Open a terminal in the course's folder, and run `python3 start.py cli --lesson 05 -3`. That starts `valkey-cli -3`, which speaks RESP3, on this notebook's server. (Without `--lesson`, it takes whichever lesson's server started last.)
+You can do the same in the real `valkey-cli`. In a terminal in the course's folder, run `python3 start.py cli --lesson 05 -3` for RESP3, or end it with `-2` for RESP2, which is the default.
 
-With `-2` in place of `-3`, it speaks RESP2, which is its default. Your commands are then refused once you have subscribed.
+So the warehouse has two cures. It can speak RESP3, or it can publish on a second connection, which works in either version. The second is the usual one, and is why redis-py gives each `PubSub` a connection of its own.
 
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### Sorting the frames
 
@@ -402,7 +400,7 @@ You could not write this function for RESP2, where the first byte does not tell.
 """
 ### What redis-py hides
 
-If you have used redis-py, you may wonder why you have never seen this lesson's error. Perhaps that is because redis-py 8 speaks RESP3 by default. We can test that idea, by making it speak RESP2.
+redis-py 8 speaks RESP3 by default. To see what it does about subscriber context, we make it speak RESP2.
 
 The experiment also asks the server what it sees, with `CLIENT LIST`. In that list, `sub` counts a connection's channels, and `cmd` is its latest command.
 """
@@ -461,9 +459,7 @@ Giving the subscriber a connection of its own is usually still the right design,
 
 So share a connection only when traffic is light and connections are scarce.
 
-If you do share one, beware of a fault in Valkey 9.1.0. It strikes when a RESP3 connection publishes 16 KiB or more to itself. The payload arrives ahead of the reply and outside its frame, and the client can parse nothing after that.
-
-The setting `min-string-size-avoid-copy-reply 0` cures the fault, and this lab's servers have it. Redis has neither the fault nor the setting.
+If you do share one on Valkey 9.1.0, set `min-string-size-avoid-copy-reply 0`, as this lab does. Otherwise, a payload of 16 KiB or more that a connection publishes to itself arrives outside its frame, and the client can parse nothing after it.
 
 ### One connection for everything
 
@@ -557,7 +553,7 @@ assert [each.data for each in asker.messages] == [b"12 left"]
 
 # %% [markdown]
 """
-A fixed name such as `replies:chat` has a flaw. A late answer to one question could be taken for the answer to the next. When you need a name that has never been used, `uuid.uuid4()` makes a random one.
+A fixed name such as `replies:chat` has a flaw. A late answer to one question could be taken for the answer to the next. So put a `uuid.uuid4()` in each name.
 
 ### Exercise 3: `ask`
 
@@ -626,7 +622,11 @@ This version discards the news that it reads, and it may leave unread frames for
 - RESP3 starts each push with `>`, which lifts the restriction. Each connection chooses its own version.
 - redis-py gives each `PubSub` a connection of its own, in either version. That is usually what you want.
 
-Four questions, to see what has stuck:
+From "Going further":
+
+- On a shared connection, replies wait behind messages, and you must sort the frames yourself.
+
+Four questions, to see what has stuck. The last draws on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="switching-late"

@@ -4,7 +4,7 @@
 
 Whenever the shop's catalog sends out new product photos, the dashboard loses its subscription. The network is fine, and the server is nearly idle. The only clue is that the dashboard is busy, and does not read as fast as the photos come.
 
-To see it happen, we take the extreme case: a dashboard that subscribes, and then reads nothing. The function `flood` publishes numbered photos of 64 KiB to it, for as long as `PUBLISH` says that someone is listening.
+To see it happen, we take the extreme case: a dashboard that subscribes, and then reads nothing. The function `flood` publishes numbered photos of 64 KiB to it, until `PUBLISH` says that nobody is listening. It returns what each `PUBLISH` said.
 """
 
 # %%
@@ -16,12 +16,14 @@ photo = b"x" * 65536
 
 
 def flood(dashboard):
-    r.config_resetstat()  # CONFIG RESETSTAT sets the server's counters to 0
+    r.config_resetstat()  # CONFIG RESETSTAT, so that the server counts this flood alone
     dashboard.subscribe("photos")
-    dashboard.get_message(timeout=5)
-    replies, most = [], 2**27 / max(len(photo), 2048)  # give up by about 128 MiB
-    while len(replies) < most and 0 not in replies[-1:]:
-        replies.append(r.publish("photos", b"%d:" % len(replies) + photo))
+    dashboard.get_message(timeout=5)  # the confirmation
+    replies = []
+    for number in range(2000):
+        replies.append(r.publish("photos", f"{number}:".encode() + photo))
+        if replies[-1] == 0:
+            break
     print(f"Photos published: {len(replies)}. The last PUBLISH returned {replies[-1]}.")
     return replies
 
@@ -116,8 +118,6 @@ The first two numbers are sizes in bytes, and the third is a time in seconds. To
 - The **hard limit** is 32 MiB. A subscriber whose buffer reaches it is dropped at once.
 - The **soft limit** is 8 MiB. A subscriber may go over it for a while, and is dropped if it stays there for 60 seconds.
 
-Before you rely on these limits at work, read "Is the limit always enforced?" below.
-
 The client kept quiet about the drop, but the server recorded it in two places: a counter in `INFO stats`, and a line in its log. Redis 7.2 does not have the counter yet, so there the cell prints `None`, and you have only the log.
 """
 
@@ -136,11 +136,12 @@ assert server.logs().count("output buffer limits") >= 1
 """
 The next bucket is smaller, so that you can watch it fill. Its hard limit is 8 MiB, and its soft limit is 2 MiB for 3 seconds. The chart shows **`omem`**, which is the server's name for the size of the output buffer.
 
-The sliders set the speeds of publishing and reading, in MiB a second. Press **Run again** and move them. Can you get dropped by the soft limit? Can you rescue a subscriber that is over it?
+The sliders set the speeds of publishing and reading, in MiB a second. The cell shows a quick run, in which 12 come in and 4 go out. It then turns publishing down to 5, so press **Run again** to watch a slow one. Which limit drops the subscriber now? Can you rescue it, by moving a slider as it runs?
 """
 
 # %% tags=["varying"]
 bucket = lab.show.bucket(publish=12, read=4)
+bucket.publish = 5  # for the next run
 bucket
 
 # %% tags=["claim"]
@@ -227,7 +228,7 @@ busy = lab.server(name="busy")
 operator, search = busy.client(), busy.client(client_name="search").pubsub()
 fall_behind(operator, search)
 
-fields = ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem", "obl", "oll"]
+fields = ["id", "addr", "name", "flags", "sub", "psub", "cmd", "idle", "omem"]
 subscribers = operator.client_list(_type="pubsub")  # CLIENT LIST TYPE pubsub
 for each in subscribers:
     print(*(f"{field}={each[field]}" for field in fields))
@@ -237,7 +238,7 @@ if not subscribers:
 # %% tags=["claim"]
 (culprit,) = subscribers
 assert culprit["cmd"] == "ping" and "P" in culprit["flags"] and int(culprit["omem"]) > 0
-assert (culprit["sub"], culprit["psub"]) == ("1", "0") and int(culprit["oll"]) > 0
+assert (culprit["sub"], culprit["psub"]) == ("1", "0")
 
 # %% [markdown]
 """
@@ -249,7 +250,6 @@ Here is what the less obvious fields mean.
 | `sub`, `psub` | how many channels, and how many patterns, it holds |
 | `cmd` | the last command that it sent |
 | `omem` | the bytes that are waiting for it |
-| `obl`, `oll` | the bytes in its small fixed buffer, and the number of blocks queued behind that |
 
 Another popular tip is to find subscribers by searching the list for `cmd=subscribe`. That would miss this one, whose last command was `ping`. The reliable way is to ask for `TYPE pubsub`, and to read `omem`.
 
@@ -264,9 +264,13 @@ print("Subscribers now:", operator.client_list(_type="pubsub"))
 
 # %% [markdown]
 """
+The lasting cure is in the subscriber: **its reading loop must never wait for slow work.** Have it only put each message in a queue of limited size, for another thread to handle. And keep messages small, by storing each photo under a key and publishing only the key's name.
+
+A larger limit helps only with a burst that ends. If the reader is too slow on average, it just postpones the drop.
+
 ### Exercise 1: `slow_subscribers`
 
-Turn that search into a function that your monitoring could call. Return a list of the names of the subscribers whose output buffer holds more than `threshold` bytes. Put the largest buffer first. *About four lines.*
+Turn the search for the culprit into a function that your monitoring could call. Return a list of the names of the subscribers whose output buffer holds more than `threshold` bytes. Put the largest buffer first. *About four lines.*
 """
 
 
@@ -303,11 +307,9 @@ Run this from your monitoring, with a threshold well under the soft limit. You w
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### Changing the limit
 
-When subscribers are dropped, most people's first thought is to raise the limit. How you do that depends on where the server runs.
+To let subscribers ride out a larger burst, raise the limit. How you do that depends on where the server runs.
 
 | Where | How |
 |---|---|
@@ -455,8 +457,6 @@ assert guarded == {"subscriber dropped": True, "prices left": 1000, "evicted_cli
 """
 This time the subscriber went, and the prices stayed. The server counts such a drop in `evicted_clients`, so watch that counter too.
 
-When is a larger limit the right cure? It is right for a burst that ends, because the reader can then catch up. If the reader is slower than the publisher on average, a larger limit only postpones the drop. A reader that is 1 MB a second too slow fills 256 MB in about four minutes.
-
 Where Pub/Sub is heavily used, give it a server of its own, with no keys to lose.
 
 ### Is the limit always enforced?
@@ -485,7 +485,7 @@ for engine, settings in as_shipped.items():
     with lab.server(engine, name="trap", config=settings) as trap, trap.client() as client:
         client.config_set("client-output-buffer-limit", "pubsub 4mb 0 0")
         dropped[engine] = stall(client, photos=400)
-dropped
+    print(engine.title(), "dropped" if dropped[engine] else "kept", "the subscriber.")
 
 # %% tags=["observe"]
 f"Valkey {'dropped' if dropped.get('valkey') else 'kept'} the subscriber, and Redis {'dropped' if dropped.get('redis') else 'kept'} it."
@@ -508,7 +508,7 @@ with lab.server("valkey", name="trap", config=settings) as trap, trap.client() a
 """
 To make Valkey apply the limit to large payloads too, set `min-string-size-avoid-copy-reply 0`. This lab's servers have that setting, which is why the experiment's first line had to put the default back. At work, test your limits on the server and the version that you really run.
 
-### Three real remedies
+### Three remedies, measured
 
 A limit protects the server, but does nothing for the subscriber. To stay connected, the subscriber must stop its buffer from filling.
 
@@ -516,7 +516,7 @@ The function `burst` lets us compare ways of doing so. It sends 300 messages to 
 
 - how many messages were published to nobody, because the subscriber had been dropped;
 - the largest `omem` that it saw, in MB;
-- how many messages the handler had been given when the burst ended.
+- how many of the 300 the subscriber had read when the burst ended.
 """
 
 # %%
@@ -558,7 +558,7 @@ results = {
     "bounded queue": burst(inbox.append, large),
     "slow, by reference": burst(lambda message: time.sleep(0.05), "photo:17"),
 }
-titles = ["Published to nobody", "Peak omem, MB", "Handled so far"]
+titles = ["Published to nobody", "Peak omem, MB", "Read, out of 300"]
 lab.show.bars({title: {n: results[n][i] for n in results} for i, title in enumerate(titles)})
 
 # %% tags=["claim"]
@@ -575,7 +575,7 @@ The reader of references is as far behind as the slow handler was. But its backl
 
 ### Exercise 2: `publish_by_reference`
 
-Write the publisher's side of the third remedy. Store `payload` under a new key that expires after `ttl` seconds, and publish the key's name on `channel`. `uuid.uuid4()` makes a unique name, and `set` takes a number of seconds as `ex=`.
+Write the publisher's side of the third remedy. Store `payload` under a new key that expires after `ttl` seconds, and publish the key's name on `channel`. Put a `uuid.uuid4()` in the name. `set` takes a number of seconds as `ex=`.
 
 The check looks at the server after each of your commands. It sees what a quick subscriber would find, or what a crash at that moment would leave behind. *Three lines.*
 """
@@ -736,12 +736,15 @@ At work, wrap `handle` in a `try`, so that one bad payload does not end the work
 ## Recap
 
 - Unread messages wait on the server, in the subscriber's output buffer. Past the limit, the server hangs up and discards them.
-- The client may never tell you. On the server, watch `omem`, `client_output_buffer_limit_disconnections` and `evicted_clients`.
-- With no limit, one stalled subscriber can make the server evict your keys. `maxmemory-clients` limits all clients together.
-- Valkey 9.1.0, as it ships, lets large payloads escape both of those limits.
+- The client may never tell you. On the server, watch `omem`, and the count of disconnections.
 - Keep the reading loop short, put a bound on your own queue, and publish large things by reference.
 
-Four questions, to see what has stuck:
+From "Going further":
+
+- With no limit, one stalled subscriber can make the server evict your keys. `maxmemory-clients` limits all clients together.
+- Test your limits on the version that you run. Valkey 9.1.0, as it ships, lets large payloads escape both.
+
+Four questions, to see what has stuck. The last draws on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="brief-backlog"

@@ -6,7 +6,9 @@ The shop publishes each order on the channel `jobs`. A worker in the warehouse s
 
 One worker could not pack fast enough, so the shop started two more copies of the same program. The next morning, customers began to write in about their parcels.
 
-To see what they got, we start a server, and let three subscribers play the workers.
+This lesson mends that with PostgreSQL, and assumes that you can read SQL's `SELECT`, `INSERT` and `UPDATE`. To share out work with no database, see [lesson 12](12_lists_and_streams.ipynb).
+
+First, what did the customers get? Three subscribers play the workers.
 """
 
 # %%
@@ -53,7 +55,7 @@ More subscribers do not share the work. They only repeat it.
 
 # %% [markdown]
 """
-Every worker did every job. What the shop wants instead is **competing consumers**: several workers wait for jobs, and each job goes to exactly one of them.
+A copy for everyone suits different services, but not copies of one. What the shop wants here is **competing consumers**: several workers wait for jobs, and each job goes to exactly one of them.
 
 ## Let the database decide
 
@@ -180,7 +182,7 @@ Ana and Bo each believe that they have won, and each will pack the parcel.
 
 # %% [markdown]
 """
-Both workers claimed the job, because of the gap between the look and the write. To close the gap, make the look part of the write: put `owner IS NULL` in the `UPDATE` itself. A worker then learns whether it has won from the number of rows that it changed.
+Both workers claimed the job, because the job changed between the look and the write. So make the look part of the write: put `owner IS NULL` in the `UPDATE` itself. A worker then learns whether it has won from the number of rows that it changed.
 """
 
 
@@ -192,7 +194,7 @@ def write_if_free(db, job_id, me):
 
 # %% [markdown]
 """
-A look takes well under a millisecond, so you may doubt that the gap matters in practice. Let us hold a real race.
+A look takes well under a millisecond, so you may doubt that this happens in practice. Let us hold a real race.
 
 Each worker is a thread, with a subscription and a database connection of its own. It tries to claim every job that it hears of, and counts its wins.
 """
@@ -286,7 +288,7 @@ def claim(db, job_id, worker):
 
 # %% [markdown] tags=["hints"]
 """
-1. Looking first and updating afterwards leaves a gap. Can the `UPDATE` do the looking?
+1. Looking first and updating afterwards lets a rival in between. Can the `UPDATE` do the looking?
 2. Put `owner IS NULL` in the `WHERE` clause, and add `RETURNING body`. A row means that you won.
 3. `row = db.execute("UPDATE jobs SET owner = %s, claimed_at = now() WHERE id = %s AND ... RETURNING body", [worker, job_id]).fetchone()`, then return `row[0]` if there is a row.
 """
@@ -304,7 +306,7 @@ def claim(db, job_id, worker):
 
 # %% [markdown] tags=["why"]
 """
-One statement tests the job, claims it and fetches its body. So there is no gap for a rival to slip into, and no need for a second query.
+One statement tests the job, claims it and fetches its body. So no rival can slip in between, and there is no need for a second query.
 
 The body comes from the row, and not from the message. That keeps the message small, and leaves only one copy of the job to trust: the one in the database.
 """
@@ -312,8 +314,6 @@ The body comes from the row, and not from the message. That keeps the message sm
 # %% [markdown]
 """
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### When to ring the doorbell
 
@@ -384,7 +384,7 @@ Every worker that tries so soon changes no row, and concludes that someone else 
 """
 ### Exercise 2: `submit`
 
-Write the checkout's side, so that a worker can claim every job that it hears of. `client` is a client of the **broker**, the server that carries the messages.
+Write the checkout's side, so that a worker can claim every job that it hears of. `client` is a redis-py client of the broker, the Pub/Sub server.
 
 - Insert a job for each dict in `bodies`: all of them, or none. If an insert fails, let its exception out.
 - Publish each new job's id on `jobs`.
@@ -606,11 +606,14 @@ It does not suit a shop with very many jobs or workers. Every worker tries to cl
 
 - Pub/Sub gives every message to every subscriber. To share out work, something else must pick one winner.
 - Claim a job with one `UPDATE` that has the condition inside it. Never look first and write afterwards.
+
+From "Going further":
+
 - Commit a job first, and publish its id afterwards.
 - Sweep for jobs that nobody heard of, and for jobs whose lease has run out.
 - After a crash, a step may be done twice. Make each step safe to repeat.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The last three draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="load-on-the-database"

@@ -4,7 +4,7 @@
 
 Each shopper's session is a key that expires. When a session expires, the shop wants to put the tins in its basket back on the shelf.
 
-Today a script finds out by **polling**, which means asking again and again. It lists all the sessions with `SCAN`, and compares the list with the one before. Here is one round of that, in which one session out of 5,000 has gone.
+Today a script finds out by polling. Again and again, it lists all the sessions with `SCAN`, and compares the list with the one before. Here is one round of that, in which one session out of 5,000 has gone.
 """
 
 # %%
@@ -195,47 +195,7 @@ In production, agree on the flags with the other teams. Then put them in the con
 
 # %% [markdown]
 """
-## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
-### Three ways for a key to go
-
-The polling script could not tell a logout from an expiry. Events can. A key may be deleted, may expire, or may be evicted when memory runs out, and each of the three has an event of its own.
-
-Here we lose one key in each way, on a small server with the flags `Egxe`.
-"""
-
-# %%
-with lab.server(name="small", config={"notify-keyspace-events": "Egxe"}) as small:
-    client = small.client()
-    gone = lab.watch(small, patterns="__keyevent@0__:*")
-
-    client.set("logged-out", 1)
-    client.delete("logged-out")
-    client.set("timed-out", 1, px=10)
-    gone.wait_for(3)
-    client.set("squeezed-out", 1)
-    client.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", 1)  # no room for anything
-    gone.wait_for(4)
-
-events = [(m.channel.decode().split(":")[1], m.data.decode()) for m in gone.messages]
-events
-
-# %% tags=["claim"]
-assert [event for event, _ in events] == ["del", "expire", "expired", "evicted"]
-at_once = "expired" if server.engine == "valkey" else "del"
-assert announced("Egx", "SET a 1", "EXPIRE a 0") == [at_once]
-
-# %% [markdown]
-"""
-Three keys made four events, and two of the names are easy to confuse. `expire` says that a key was given a time limit. `expired` says that the limit has run out.
-
-By the time that you hear `expired`, the key's value is gone. So keep whatever you will need then, such as the basket, under another key.
-
-The two servers differ on one case. After `EXPIRE key 0`, Valkey 9.1 reports `expired`, and Redis 7.2 and 8.8 report `del`.
-
-### How prompt is `expired`?
+## How prompt is `expired`?
 
 The shop wants its tins back on the shelf soon after a session ends. So it matters how soon the event comes.
 
@@ -317,11 +277,52 @@ assert reported[50_000] < reported[0] and reported[1000] <= short_sessions
 """
 So an expiring key is a poor way to do something at a set time, such as sending a reminder in exactly ten minutes. For such work, keep the deadlines in a **sorted set**, which holds its members in order of a number that you give each one. Then poll the set for those that are due.
 
-### Events are only messages
+The baskets can wait a little, so events suit them. But an event is an ordinary message, and a watcher that is restarting misses it for good. Keep a slow scan, like the one that opened this lesson, as a safety net.
+"""
 
-Keyspace events travel by Pub/Sub, so they have all of its weaknesses. A watcher that is restarting misses them for good. So keep a slow scan, like the one that opened this lesson, as a safety net.
+# %% [markdown]
+"""
+## Going further
 
-Their channels are ordinary channels, too, and any client can publish on them. Here a client forges the expiry of a session that is alive and well.
+### Three ways for a key to go
+
+The polling script could not tell a logout from an expiry. Events can. A key may be deleted, may expire, or may be evicted when memory runs out, and each of the three has an event of its own.
+
+Here we lose one key in each way, on a small server with the flags `Egxe`.
+"""
+
+# %%
+with lab.server(name="small", config={"notify-keyspace-events": "Egxe"}) as small:
+    client = small.client()
+    gone = lab.watch(small, patterns="__keyevent@0__:*")
+
+    client.set("logged-out", 1)
+    client.delete("logged-out")
+    client.set("timed-out", 1, px=10)
+    gone.wait_for(3)
+    client.set("squeezed-out", 1)
+    client.config_set("maxmemory-policy", "allkeys-lru", "maxmemory", 1)  # no room for anything
+    gone.wait_for(4)
+
+events = [(m.channel.decode().split(":")[1], m.data.decode()) for m in gone.messages]
+events
+
+# %% tags=["claim"]
+assert [event for event, _ in events] == ["del", "expire", "expired", "evicted"]
+at_once = "expired" if server.engine == "valkey" else "del"
+assert announced("Egx", "SET a 1", "EXPIRE a 0") == [at_once]
+
+# %% [markdown]
+"""
+Three keys made four events, and two of the names are easy to confuse. `expire` says that a key was given a time limit. `expired` says that the limit has run out.
+
+By the time that you hear `expired`, the key's value is gone. So keep whatever you will need then, such as the basket, under another key.
+
+The two servers differ on one case. After `EXPIRE key 0`, Valkey 9.1 reports `expired`, and Redis 7.2 and 8.8 report `del`.
+
+### A forged event
+
+The channels of keyspace events are ordinary channels, and any client can publish on them. Here a client forges the expiry of a session that is alive and well.
 """
 
 # %%
@@ -341,29 +342,9 @@ assert r.exists("session:ana")
 """
 The watcher cannot tell that message from a real event. Even a real event can be out of date, since the shopper may have come back and made the session again. So treat an event as a reason to look at the key, and act on what you find there.
 
-### A watcher that can be stopped
+### Other people's keys
 
-A watcher runs for as long as its service does, but it must end when the service shuts down. The usual signal is a **`threading.Event`**, which has nothing to do with keyspace events. It is a switch that one thread turns on with `set()`, and another tests with `is_set()`.
-
-A loop cannot test the switch while it is waiting for a message. So each read must wait only briefly. Here a timer plays the service, and sets `stop` after half a second.
-"""
-
-# %%
-import threading
-
-stop = threading.Event()
-threading.Timer(0.5, stop.set).start()
-
-with r.pubsub() as pubsub:
-    pubsub.subscribe("a quiet channel")
-    while not stop.is_set():
-        pubsub.get_message(timeout=0.1)  # None, if nothing came in that time
-
-print("Stopped, although no message came.")
-
-# %% [markdown]
-"""
-A watcher of expiries also hears of every other team's keys, and a key's name can be any bytes. A plain `decode()` raises on a name that is not valid UTF-8, which would end the loop. You can test the bytes without decoding them, and `errors="replace"` makes the decoding safe.
+A watcher of expiries hears of every other team's keys, and a key's name can be any bytes. A plain `decode()` raises on a name that is not valid UTF-8, which would end the loop. You can test the bytes without decoding them, and `errors="replace"` makes the decoding safe.
 """
 
 # %%
@@ -374,7 +355,7 @@ for name in (b"price:tea", b"photo:\xff\xd8"):
 """
 ### Exercise 2: `watch_sessions`
 
-Write the watcher that replaces the polling script. Events are already on, and `client` is connected to database number `db`. `stop` is a `threading.Event`.
+Write the watcher that replaces the polling script. Events are already on, and `client` is connected to database number `db`. `stop` is a `threading.Event`, as in [lesson 03](03_subscribe_and_publish.ipynb).
 
 - When a key `session:<id>` in that database has expired, call `on_expired(id)`, with the id as a `str`. Ignore all other keys.
 - Do not trust the event alone. If the key exists, make no call.
@@ -422,7 +403,7 @@ If you run two watchers, both will hear each event. So `on_expired` must be safe
 """
 ### In a cluster
 
-A **cluster** is several servers that share out the keys, as [lesson 04](04_sharded_channels.ipynb) shows. Each server is called a **node**. Each key lives on one **primary** node. A primary may also have **replicas**, which are nodes that keep a copy of its keys.
+In a cluster, as [lesson 04](04_sharded_channels.ipynb) shows, several servers share out the keys. Each key lives on one primary node, whose replicas keep a copy.
 
 A `PUBLISH` reaches subscribers on every node, so an ordinary subscriber can connect to any one of them. This cluster has three primaries, and each is set to announce writes to strings.
 """
@@ -526,7 +507,7 @@ def subscribe_everywhere(cluster, channel):
 """
 Each key is written on exactly one primary, so the primaries between them announce everything once.
 
-The list is right only while the primaries stay the same. You must make it again when a new primary is added, or after a **failover**, in which a replica takes the place of its primary.
+The list is right only while the primaries stay the same. You must make it again when a new primary is added, or when a replica takes the place of its primary.
 
 redis-py 8 packages this as `cluster.keyspace_notifications()`. You must still set the flags on every node yourself.
 """
@@ -537,7 +518,11 @@ redis-py 8 packages this as `cluster.keyspace_notifications()`. You must still s
 
 - Events need two kinds of flag: `K` or `E` for the channel, and at least one class. Add to the server's flags, and do not replace them.
 - An event names a key and what happened to it. It never carries the value.
-- An event can be missed, late or forged. Look at the key before you act, and scan now and then.
+- An event can be late, or missed. Scan now and then.
+
+From "Going further":
+
+- An event can be forged, or out of date. Look at the key before you act.
 - In a cluster, an event stays on its own node. Subscribe on every primary.
 
 Four questions, to see what has stuck:

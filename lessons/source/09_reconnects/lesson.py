@@ -42,7 +42,7 @@ run_through(lambda link: None)
 
 # %% [markdown]
 """
-Our first real fault is the command `CLIENT KILL`, which makes the server hang up on a client. The server does the same by itself to a subscriber that has fallen far behind.
+Our first real fault is the command `CLIENT KILL`, which makes the server hang up on a client. The server does the same by itself to the slow subscribers of [lesson 06](06_slow_subscribers.ipynb).
 """
 
 # %% [markdown] tags=["predict"] name="after-client-kill"
@@ -94,7 +94,7 @@ assert raised and not isinstance(raised, ConnectionError)
 
 # %% [markdown]
 """
-redis-py reconnected in silence, and left only an extra confirmation to show for it. That is how the dashboard came to show 12 tins: it missed the update that sold them, and never knew.
+That is how the dashboard came to show 12 tins: it missed the update that sold them, and never knew.
 
 Not every client reconnects in silence. It depends on how the client was made, so code that is handed a client must cope with both kinds.
 
@@ -168,9 +168,11 @@ assert timeline("restart").counts["dashboard"]["lost"] == 3
 
 Nothing can bring those messages back. What you can do is notice the **gap**, the stretch in which you may have missed some. Then you can **resync**: load the current state from wherever it is kept. For the dashboard, that means reading the real stock figures again.
 
-One way to notice a gap is to number the messages. Each publisher puts two things in every message: its own name, and a **sequence number** that counts 1, 2, 3 and so on. A subscriber that sees 3 and then 7 knows that it has missed three messages.
+That extra confirmation says that a gap has just ended, so **resync at every confirmation**. Do not do it sooner, or a change could fall between the load and the subscription.
 
-Each publisher counts by itself. It takes a new name whenever it starts, so that a fresh count is never confused with an old one. A number can also arrive twice, as you will see further on.
+Another way to notice a gap is to number the messages. Each publisher puts two things in every message: its own name, and a **sequence number** that counts 1, 2, 3 and so on. A subscriber that sees 3 and then 7 knows that it has missed three messages.
+
+Each publisher counts by itself. It takes a new name whenever it starts, so that a fresh count is never confused with an old one. A number can also arrive twice, if the publisher sends it again.
 
 ### Exercise 1: `GapDetector`
 
@@ -216,20 +218,46 @@ class GapDetector:
 """
 The detector keeps each publisher's highest number, and not its latest. So a late repeat cannot cause a false alarm at the next message.
 
-It finds a loss of any cause, but only when a later message arrives. If the last message is the one that is lost, or the link is half open, it sees nothing. The next section starts on that problem.
+It finds a loss of any cause, but only when a later message arrives. If the last message is the one that is lost, or the link is half open, it sees nothing.
+"""
+
+# %% [markdown]
+"""
+## Is anyone there?
+
+A half-open link brings no confirmation, and no later number. The only way to tell it from a quiet channel is to send something, and insist on an answer. That is a **heartbeat**, and it has two halves. After a silence, send a `PING`. If the silence goes on, give up on the connection.
+
+`pubsub.ping()` only sends the command. The answer comes through `get_message`, like everything else, with the type `pong`. Here is one ping on a live link, and one on a dead link.
+"""
+
+# %%
+link = lab.relay(server)
+with link.client() as client, client.pubsub() as pubsub:
+    pubsub.subscribe("prices")
+    pubsub.get_message(timeout=5)
+
+    pubsub.ping()  # PING
+    print("On a live link:", live := pubsub.get_message(timeout=5)["type"])
+
+    link.go_silent()
+    pubsub.ping()
+    print("On a dead link:", dead := pubsub.get_message(timeout=0.3))
+
+# %% tags=["claim"]
+assert (live, dead) == ("pong", None)
+
+# %% [markdown]
+"""
+Nothing raised. The missing `pong` is the only sign, so act on it: close that `PubSub`, and subscribe on a new one. Its confirmation sets off the resync, and the dashboard is right again.
 """
 
 # %% [markdown]
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
+### Does redis-py have a heartbeat?
 
-### Is anyone there?
-
-Listening cannot tell a dead link from a quiet channel. The only way to find out is to send something, such as a `PING`.
-
-redis-py has a setting for that. With `health_check_interval`, it sends a `PING` by itself when the connection has been quiet for that many seconds.
+It has a setting that sounds like one. With `health_check_interval`, it sends a `PING` by itself when the connection has been quiet for that many seconds.
 """
 
 # %% [markdown] tags=["predict"] name="health-check"
@@ -283,30 +311,7 @@ with counting.client(health_check_interval=0.05) as checked, checked.pubsub() as
 
 # %% [markdown]
 """
-Sending pings is not enough, unless you insist on an answer. So a real **heartbeat** has two halves. After a silence, send a `PING`. If the silence goes on, give up on the connection.
-
-You can do both yourself. `pubsub.ping()` only sends the command. The answer comes through `get_message`, like everything else, with the type `pong`. Here is one ping on a live link, and one on a dead link.
-"""
-
-# %%
-link = lab.relay(server)
-with link.client() as client, client.pubsub() as pubsub:
-    pubsub.subscribe("prices")
-    pubsub.get_message(timeout=5)
-
-    pubsub.ping()  # PING
-    print("On a live link:", live := pubsub.get_message(timeout=5)["type"])
-
-    link.go_silent()
-    pubsub.ping()
-    print("On a dead link:", dead := pubsub.get_message(timeout=0.3))
-
-# %% tags=["claim"]
-assert (live, dead) == ("pong", None)
-
-# %% [markdown]
-"""
-Nothing raised. The missing `pong` is the only sign, and it is up to you to act on it.
+So the health check is only the first half of a heartbeat.
 
 The operating system has a slow heartbeat of its own, called **TCP keepalive**. redis-py 8 turns it on, set to find a cut cable after 45 seconds. Earlier versions leave it off. But keepalive tests only whether the machine at the other end answers. So it is fooled by a stuck proxy, or by our relay, whose machine still answers.
 
@@ -399,30 +404,9 @@ So open each `PubSub` in a `with` block, which closes it for you. And give long-
 
 ### The gap at the start
 
-There is a gap even when nothing breaks. `subscribe` only sends the command, and whatever is published before the server has run it is missed.
+There is a gap even when nothing breaks, because you can count on a subscription only once you have read its confirmation. That matters most when you are waiting for one particular message.
 
-On one machine, that gap lasts a fraction of a millisecond. Yet even the hop through a relay is often enough for a message to fall into it. Here the relay holds each command for 0.15 s, as a network might on a bad day.
-"""
-
-# %%
-link = lab.relay(server)
-link.delay(0.15)
-with link.client() as client, client.pubsub() as pubsub:
-    pubsub.subscribe("done:7")
-    early = r.publish("done:7", "")
-    pubsub.get_message(timeout=5)
-    late = r.publish("done:7", "")
-
-print("Heard by", early, "before reading the confirmation, and by", late, "after it")
-
-# %% tags=["claim"]
-assert (early, late) == (0, 1)
-
-# %% [markdown]
-"""
-So you can count on a subscription only once you have read its confirmation.
-
-This matters most when you are waiting for one particular message. Suppose that the checkout has handed a job to a worker, and wants the result. When the worker finishes, it stores the result under a key. Then it publishes an empty message, which says only that the result is there.
+Suppose that the checkout has handed a job to a worker, and wants the result. When the worker finishes, it stores the result under a key. Then it publishes an empty message, which says only that the result is there.
 """
 
 
@@ -496,7 +480,7 @@ Every row has at least one `True`. The key covers all the time up to the look, a
 Write the checkout's side. A worker runs `SET result:<job_id> VALUE`, and then `PUBLISH done:<job_id> ""`. It may do so at any moment, before your call or during it.
 
 - Return the value as soon as it is there. It may be empty, and `b""` is still a result.
-- Do not **poll**, which means reading the key again and again in case it has changed. Wait in `get_message`.
+- Do not poll the key. Wait in `get_message`.
 - Return `None` once `timeout` seconds have passed in all. As in lesson 03, work out a deadline once, and give each read only the time that is left.
 - Leave no subscription behind, however you return.
 
@@ -574,7 +558,7 @@ The count starts again on each new connection. So a confirmation whose count equ
 
 **Step 2: measure a silence.** A heartbeat must know how long the link has been quiet. One long read would tell you, but the loop could do nothing else meanwhile, not even stop. So make short reads, and keep the time at which you last heard anything.
 
-The loop below reports each silence of 0.3 s. It goes round many times in one silence, so `reported` remembers that it has spoken. It runs until `stop` is set. That is a **`threading.Event`**, a switch that any thread can turn on with `set()`.
+The loop below reports each silence of 0.3 s. It goes round many times in one silence, so `reported` remembers that it has spoken. It runs until `stop`, a `threading.Event` as in lesson 03, is set.
 """
 
 # %%
@@ -644,7 +628,7 @@ Put the three steps together in one subscriber. It finds gaps from its connectio
 - While the server cannot be reached, keep trying. Pause for 0.1 s or so between attempts.
 - Run until `stop.is_set()`, even if the server is away at the time.
 
-The check tries all three of this lesson's faults, and a server that does not answer. It uses both kinds of client. It does not expect you to receive what was lost, only to resync. If you do not resync, it counts your data as **stale**, which means out of date.
+The check tries all three of this lesson's faults, and a server that does not answer. It uses both kinds of client. It does not expect you to receive what was lost, only to resync. If you do not resync, it counts your data as stale.
 
 Build it in stages, and run the check after each: first the messages, then the resync, then starting again, and last the heartbeat. *About thirty lines.*
 """
@@ -750,16 +734,20 @@ One trap remains. Messages wait while `on_resync` runs, and some may be older th
 
 # %% [markdown]
 """
-This solution is for one server. To take to work, `lab.show.recipe("resilient_subscriber")` shows a longer one, which also follows a failover and resyncs after a failed handler. `lab.show.recipe("resilient_subscriber_async")` shows the same for asyncio. They need nothing but redis-py.
+For work, there is a recipe that also follows a failover, and resyncs after a failed handler. It is a long file, to copy rather than to read. If your edition has the recipes, `lab.show.recipe("resilient_subscriber")` shows it, and `lab.show.recipe("resilient_subscriber_async")` does for asyncio.
 
 ## Recap
 
 - redis-py may reconnect without telling you. A second confirmation for a channel means that there was a gap.
 - A half-open link looks like a quiet channel. To find it quickly, send a `PING`, and demand an answer in time.
 - After a gap, subscribe, read the confirmation, and only then reload the state.
+
+From "Going further":
+
+- `health_check_interval` sends pings, but does not demand an answer.
 - A retry can publish a message twice. An exception in a handler can end the reading thread. A `PubSub` keeps its connection until it is closed.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The third draws on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="starting-up"

@@ -134,7 +134,7 @@ assert granted == [["+get"], ["+get", "+set"], ["+del"]]
 
 # %% [markdown]
 """
-The mailer needs a channel rule, then, such as `&orders:*`. You can test a rule before you rely on it. `ACL DRYRUN` (since Redis 7.0) takes a user and a command, and says whether the rules would allow that command, without running it.
+So the mailer's cure is one more rule: `ACL SETUSER mailer &orders:*`. You can test a rule before you rely on it. `ACL DRYRUN` (since Redis 7.0) takes a user and a command, and says whether the rules would allow that command, without running it.
 """
 
 # %% [markdown] tags=["predict"] name="three-subscriptions"
@@ -221,7 +221,7 @@ Three things in the mailer's column are easy to miss:
 - The category `@pubsub` allows publishing as well as subscribing.
 - It does not allow `PING`.
 
-You can edit the rules above the table. Can you let the mailer send a `PING`, and stop it publishing?
+Put the last two right. In the **mailer** box above the table, add `-publish +ping` to the end of the rules, and watch the `PUBLISH` and `PING` rows change.
 
 ### Exercise 1: `create_publisher`
 
@@ -260,8 +260,6 @@ A user that is made with `ACL SETUSER` lasts only until the server restarts. So 
 # %% [markdown]
 """
 ## Going further
-
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
 
 ### Reading the errors
 
@@ -377,7 +375,7 @@ def subscribe(client):
 
 # %% [markdown]
 """
-The next function tries out one way to revoke access. It sets up the partner afresh, publishes six orders, and runs the given command after the third. Whenever an order reaches nobody, the partner tries to subscribe again. The function returns the orders that the partner heard.
+The next function tries out one way to revoke access. It sets up the partner afresh, publishes six orders, and runs the given command after the third. Whenever an order reaches nobody, the partner tries to subscribe again. The function returns the orders that the partner heard. The chart marks the others as "lost", so this time the crosses are what you want.
 """
 
 # %%
@@ -537,9 +535,13 @@ Take the same care when you log in from the command line. A password that is giv
 - A refused subscription raises at the next read, and shows in `ACL LOG`.
 - A pattern must equal one of the user's channel rules, unless the user has `&*`.
 - Start from `reset`, and allow commands one by one.
+
+From "Going further":
+
+- Some commands list names that a user may not touch.
 - Neither `off` nor a new password stops a live subscriber. Turn the user off, and then kill its connections.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The last draws on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="mending-the-pager"

@@ -34,15 +34,18 @@ class App:
     def listen(self):
         self.pubsub.ping()  # its answer comes after everything that is waiting
         while (message := self.pubsub.get_message(timeout=0.5)) and message["type"] != "pong":
-            if message["type"] == "message":
-                self.cache.pop(message["data"].decode(), None)
+            self.hear(message)
+
+    def hear(self, message):
+        if message["type"] == "message":
+            self.cache.pop(message["data"].decode(), None)
 
 
 # %% [markdown]
 """
 `price` answers from the cache if it can, which is called a **hit**. Otherwise it reads the database, which is called a **load**.
 
-`listen` drops each product that a message names, so the next request for that product loads it afresh.
+`hear` drops each product that a message names, so the next request for that product loads it afresh.
 
 Watch one app through a change of price.
 """
@@ -69,9 +72,9 @@ This function starts eight apps, and has each of them cache the price. It cuts t
 
 
 # %%
-def prices_shown(broadcast, unplugged):
+def prices_shown(broadcast, unplugged, kind=App):
     database["tea"], link = 450, lab.relay(server)
-    apps = [App(link.client() if number < unplugged else r) for number in range(8)]
+    apps = [kind(link.client() if number < unplugged else r) for number in range(8)]
     for app in apps:
         app.price("tea")
 
@@ -138,7 +141,31 @@ assert uncut.cache == {}
 
 # %% [markdown]
 """
-We will deal with the missed message below. With nobody unplugged, the job suits Pub/Sub very well:
+## Flush after a gap
+
+The unplugged app had a **gap**, a time in which it was not subscribed. It can tell, because redis-py subscribes again after a reconnect, and the server sends another confirmation. [Lesson 09](09_reconnects.ipynb) calls that the moment to resync: to get up to date again.
+
+The app cannot know which products were named during the gap. So a cache resyncs by emptying itself, which is called a **flush**. Here are eight apps that do, with the first one unplugged as before.
+"""
+
+
+# %%
+class FlushingApp(App):
+    def hear(self, message):
+        if message["type"] == "subscribe":
+            self.cache.clear()
+        super().hear(message)
+
+
+flushed = prices_shown(broadcast=True, unplugged=1, kind=FlushingApp)
+lab.show.freshness(database["tea"], flushed)
+
+# %% tags=["claim"]
+assert set(flushed.values()) == {480}
+
+# %% [markdown]
+"""
+The message was lost again, and no price is stale. With a flush, the job suits Pub/Sub very well:
 
 - Every app needs every message.
 - An app that starts later has an empty cache, so it needs no past messages.
@@ -188,11 +215,9 @@ One hole remains. The writer can die between the save and the publish, and no su
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### A limit on being wrong
 
-Some invalidations will be lost, and some will never be sent. So a cache needs a second defence that does not depend on messages.
+A flush needs a confirmation, and a half-open link, which dies without either end being told, brings none. Some invalidations are never sent at all. So a cache needs a second defence that does not depend on messages.
 
 Give every entry a **time to live**, or TTL, after which it is loaded again. Invalidations then make the cache fresh quickly, and the TTL makes it fresh in the end, whatever went wrong.
 
@@ -213,28 +238,9 @@ lab.show.bars(
 
 # %% [markdown]
 """
-Code that expires things is slow to test, if each test must wait for real time to pass. The usual remedy is to give the code its **clock** as a function, which a test can replace with one that it sets by hand.
-
-Here is such a clock, and a deadline ten seconds ahead on it.
-"""
-
-# %%
-pretend_time = 100
-
-
-def pretend_clock():
-    return pretend_time
-
-
-deadline = pretend_clock() + 10
-for pretend_time in (100, 109, 110):
-    print(f"At {pretend_time} s, is the time up?", pretend_clock() >= deadline)
-
-# %% [markdown]
-"""
 ### Exercise 2: `ExpiringCache`
 
-Write a cache with a TTL. `load(key)` reads the database, and can be slow. `clock()` gives the time in seconds. *About eight lines.*
+Write a cache with a TTL. `load(key)` reads the database, and can be slow. `clock()` gives the time in seconds: use no other, so that the check can set the time by hand. *About eight lines.*
 
 - `get(key)` returns the result of `load(key)`, and keeps that result, even if it is `None`.
 - It makes a promise: what it returns was **read from the database** less than `ttl` seconds before the call.
@@ -283,31 +289,6 @@ At work, pass `time.monotonic` as the clock.
 
 # %% [markdown]
 """
-### Flush after a gap
-
-With a TTL of a minute, each reconnect can still cost a minute of wrong prices. An app can do better, because it can tell that it has reconnected. redis-py subscribes again on the new connection, so the server sends another confirmation, as [lesson 09](09_reconnects.ipynb) shows.
-"""
-
-# %%
-link = lab.relay(server, name="gap")
-with link.client() as client, client.pubsub() as pubsub:
-    pubsub.subscribe("invalidate")
-    at_the_start = pubsub.get_message(timeout=5)
-    link.cut()
-    after_the_gap = pubsub.get_message(timeout=5)
-
-print("At the start: ", at_the_start)
-print("After the cut:", after_the_gap)
-
-# %% tags=["claim"]
-assert at_the_start["type"] == after_the_gap["type"] == "subscribe"
-
-# %% [markdown]
-"""
-The second confirmation tells the app that there has been a **gap**, a time in which it was not subscribed. It cannot know which keys were named during the gap. So it empties its whole cache, which is called a **flush**.
-
-Not every gap is announced. A link can die without either end being told, which is called **half-open**. The app then never reconnects, and gets no confirmation. For that you still need the TTL, or lesson 09's **heartbeat**: a regular `PING` that must be answered in time.
-
 ### A change during a load
 
 So far, our app has done one thing at a time. But in a real app, the listener runs in a thread of its own, and so it can act while a request is in the middle of a load. The next experiment plays that out by hand, taking the steps of `price` one at a time.
@@ -378,7 +359,7 @@ The old price was not stored, so the next request will load the new one.
 
 With real threads, there is one more danger. The listener could run just after the `if` has tested the version, and just before the next line stores the price.
 
-A **lock** prevents that. Only one thread at a time can be inside `with lock:`, and any other waits for its turn. Below, a thread keeps emptying a dict until it is told to stop. It is told through a `threading.Event`, which is a flag that threads can share.
+A **lock** prevents that. Only one thread at a time can be inside `with lock:`, and any other waits for its turn. Below, a thread keeps emptying a dict until `stop`, a `threading.Event` as in lesson 03, is set.
 """
 
 # %%
@@ -535,7 +516,7 @@ One version counter is enough to pass. Its drawback is that a change to one prod
 
 This answer avoids that with a **ticket** for each key that is being loaded. An invalidation removes that key's ticket, and a flush removes them all. A load may store its result only if its ticket is still there.
 
-The answer also stops caching while it knows that it is not subscribed, and it has a TTL and a size limit. To take to work, `lab.show.recipe("coherent_cache")` shows one that also survives a silent link, a failover and a fork.
+The answer also stops caching while it knows that it is not subscribed, and it has a TTL and a size limit. If your edition has the recipes, `lab.show.recipe("coherent_cache")` shows one that also survives a silent link, a failover and a fork.
 
 The caller whose load was overtaken still gets the old value, once. That is fair, because it asked before the change.
 """
@@ -612,10 +593,13 @@ redis-py 8.2 can do all of this for you, with `cache_config=CacheConfig()`, but 
 
 - Save first, and then publish the key. Send "forget it", not the new value.
 - Flush whenever a subscription is confirmed.
+
+From "Going further":
+
 - Do not store a load that an invalidation overtook.
 - Keep a TTL for the failures that nobody detects: a writer that never published, or a half-open link with no heartbeat.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The second draws on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="when-to-flush"

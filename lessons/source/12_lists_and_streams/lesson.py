@@ -144,23 +144,23 @@ With each tool, the message makes one trip to the server, and one trip from ther
 """
 ## Four questions that choose the tool
 
-All three are about as quick, so speed will not choose the tool for you. Choose by what must happen when a reader is late, away or slow. Think of a job of your own, and tick the box below for each yes.
+All three are about as quick, so speed will not choose the tool for you. Choose by what must happen when a reader is late, away or slow. Think of some messages of your own, and tick the box below for each yes.
 
-1. May the job lose some messages?
+1. May some of them be lost?
 2. Does a reader need history, which means the messages from before it came?
-3. Does each receiver need its own copy? If the receivers share the work out, the answer is no.
-4. Can a receiver be slow?
+3. Does each reader need its own copy? If the readers share the work out, the answer is no.
+4. Can a reader be slow?
 """
 
 
 # %%
-def chooser(may_lose_some=True, needs_history=False, copy_for_each=True, slow_receivers=False):
+def chooser(may_lose_some=True, needs_history=False, copy_for_each=True, slow_readers=False):
     against = {
         "Pub/Sub": [
             not may_lose_some and "loses what is sent while a reader is away",
             needs_history and "keeps nothing",
             not copy_for_each and "gives every reader a copy, so cannot share work out",
-            slow_receivers and "disconnects a reader that falls behind",
+            slow_readers and "disconnects a reader that falls behind",
         ],
         "list": [copy_for_each and "gives each item to one reader only"],
         "stream": [],
@@ -237,11 +237,9 @@ Orders and the audit need a copy for each reader, and they need past messages to
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### Keeping is not enough
 
-A list keeps a job safe until a worker takes it. But `RPOP` removes the job before the work is done. If the worker then crashes, the job is gone.
+A list often holds **jobs**, which are pieces of work, and its readers are then called **workers**. It keeps a job safe until a worker takes it. But `RPOP` removes the job before the work is done. If the worker then crashes, the job is gone.
 
 `LMOVE` (since Redis 6.2) closes that hole. In one step, it takes the job off the queue, and puts it on a second list that belongs to this worker. Here the worker `w1` takes the older of two labels.
 """
@@ -334,7 +332,7 @@ The weak spot is a worker that never comes back: someone must find its list. Str
 A stream can share work out too, and it keeps track of who has what. That takes four new terms:
 
 - A **group** is a named position in a stream. Each group gets every entry.
-- A **consumer** is a named member of a group. The group hands each entry to one of its consumers.
+- A **consumer** is a named reader in a group. The group hands each entry to one of its consumers.
 - An entry that has been handed out is **pending**.
 - It stays pending until it is **acknowledged**, with `XACK`, which says that the work is done.
 
@@ -437,16 +435,15 @@ r.xdel("orders", r.xadd("orders", {"order": 1002}))
 r.xadd("orders", {"order": 1003})
 (gapped,) = r.xinfo_groups("orders")
 assert gapped["lag"] is None
-assert len(r.xrange("orders", b"(" + gapped["last-delivered-id"])) == 1
 
 # %% [markdown]
 """
-A group has finished when no entry waits to be handed out (`lag` is 0), and none waits to be acknowledged (`pending` is 0). But do not write code that waits for that alone. `lag`, which came with Redis 7.0, is `None` when the server cannot work it out, as after `XDEL` has deleted an unread entry. In that case, ask `XRANGE` whether any entry follows the group's `last-delivered-id`.
+Watch both numbers, and be ready for a `lag` of `None`. The server gives that when it cannot work the number out, as after `XDEL` has deleted an unread entry.
 
 To get a pending entry back, somebody has to ask for it. There are two ways:
 
 - A consumer that reads with the id `0`, in place of `>`, gets its own pending entries.
-- Any consumer can **claim** entries, which means to take them over, with `XAUTOCLAIM`. It takes only those that have been pending for at least a given time, since a colleague may still be working on the others.
+- Any consumer can **claim** entries with `XAUTOCLAIM`, which here means to take them over from a colleague. It takes only those that have been pending for a given time, since the colleague may still be working on the others. That time does what the lease did in [lesson 07](07_competing_consumers.ipynb).
 
 Here `w2` claims whatever has been pending for 100 milliseconds, and acknowledges it.
 """
@@ -479,8 +476,6 @@ assert r.xautoclaim("orders", "packers", "w2", 0) == [b"0-0", [], [b"1-0"]]
 1. The `start_id` to give to the next call. It is `0-0` once all the pending entries have been looked through.
 2. The entries that were claimed.
 3. The ids of any pending entries that had been deleted from the stream meanwhile.
-
-Redis 6.2, which brought the command, returns only the first two.
 
 ### The same crash, three ways
 
@@ -556,7 +551,8 @@ def compare(dies="after the work"):
     if dies not in ("before the work", "after the work"):
         raise lab.LabError('The reader dies either "before the work" or "after the work".')
     done = {name: survive(reader, dies) for name, reader in readers.items()}
-    return lab.show.timeline(range(1, 10), done, {2: f"dies {dies}", 6: "back"})
+    finished = 3 if dies == "after the work" else 2
+    return lab.show.timeline(range(1, 10), done, {finished: f"dies {dies}", 6: "back"})
 
 
 # %% [markdown] tags=["predict"] name="dies-before-the-work"
@@ -667,51 +663,13 @@ So the mark has turned "at least once" back into "at most once".
 
 # %% [markdown]
 """
-Perhaps the steps are in the wrong order. This worker sends first and marks afterwards, and it too crashes between the two.
-"""
-
-# %%
-r.delete("sent:1002")
-send_first = 0
-for crashes in (True, False):
-    if not r.exists("sent:1002"):
-        send_first += 1  # the e-mail goes out
-        if not crashes:
-            r.set("sent:1002", 1, nx=True, ex=86400)
-
-print("E-mails when the mark comes last:", send_first)
-
-# %% tags=["claim"]
-assert send_first == 2
-
-# %% [markdown]
-"""
-Neither order is safe, because a crash can always fall between two steps. The mark and the work must be a single step.
+Sending first and marking afterwards is no better: the same crash would then send two e-mails. The mark and the work must be a single step.
 
 If the work is a write to a database, put a unique key in the same transaction. If it is an e-mail, give the order's id to a provider that refuses an id that it has seen before.
 
-You now have nearly all the parts of a reliable consumer. The last is how it starts. A consumer cannot know whether a colleague has created the group already, so it tries, and looks at the error.
-"""
-
-# %%
-import redis
-
-r.delete("returns")
-for name in ("w1", "w2"):
-    try:
-        r.xgroup_create("returns", "clerks", id="0", mkstream=True)
-        print(name, "created the group")
-    except redis.ResponseError as error:
-        print(name, "was told:", error)
-
-# %% tags=["claim"]
-assert "BUSYGROUP" in str(server.console(name="claim").send("XGROUP CREATE returns clerks 0"))
-
-# %% [markdown]
-"""
 ### Exercise 3: `consume`
 
-Write a member of a consumer group. `stop` is a `threading.Event`, a flag that another thread can set: run until `stop.is_set()`. *About twenty lines.*
+Write a member of a consumer group. `stop` is a `threading.Event`, as in [lesson 03](03_subscribe_and_publish.ipynb): run until `stop.is_set()`. *About twenty lines.*
 
 - Create the group if need be, starting from the first entry. If the group exists, `xgroup_create` raises a `redis.ResponseError` that says `BUSYGROUP`.
 - Wait for new entries with a short `block`, of 3000 ms at most. Call `handle(fields)` for each entry, and acknowledge it.
@@ -825,7 +783,7 @@ An entry is acknowledged only after `handle` has returned. A crash and an except
 
 This answer needs only redis-py, and goes further than the check. It outlasts a lost connection. And when an entry keeps failing, the answer moves it to a **dead letter** stream, where it waits for a person to look at it.
 
-To take to work, `lab.show.recipe("stream_consumer")` shows one that also follows a failover, and stops promptly when its server hangs.
+If your edition has the recipes, `lab.show.recipe("stream_consumer")` shows one that also follows a failover, and stops promptly when its server hangs.
 """
 
 # %% [markdown]
@@ -836,7 +794,7 @@ Whatever the server keeps takes memory, and acknowledging an entry does not remo
 
 To limit a stream, **trim** it, which removes its oldest entries. With `MAXLEN ~ 1000`, `XADD` trims the stream to about that length as you add. It takes no notice of whether those entries have been read.
 
-Here 10,000 orders of 100 bytes are sent in four ways, and nobody reads them.
+Here 10,000 orders of 100 bytes go to a channel, a list, a stream and a trimmed stream. Nobody reads them.
 """
 
 # %% tags=["varying"]
@@ -882,17 +840,20 @@ The list and the stream were refused with `OOM`, for "out of memory". Such a ref
 
 Remember too that lists and streams live in memory. Unless the server has **persistence**, which saves its data to disk, a restart loses them.
 
-Some jobs outgrow all three tools. When you find yourself building delayed retries, priorities, and "dead letter" queues for messages that keep failing, look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
+You may outgrow all three tools. When you find yourself building delayed retries, priorities, and "dead letter" queues for messages that keep failing, look at RabbitMQ. When you need weeks of history, more than fits in memory, look at Kafka.
 
 ## Recap
 
-- Pub/Sub reaches everyone who is listening. A list reaches one worker. A stream reaches every group, whenever that group comes to read.
-- All three are about as quick.
+- Pub/Sub reaches everyone who is listening. A list reaches one reader. A stream reaches every reader, whenever it comes.
+- All three are about as quick, so choose by what must happen when a reader is late, away or slow.
+
+From "Going further":
+
 - To lose nothing, you must accept some repeats. So make your handlers idempotent.
 - A pending entry does not come back until someone asks for it.
 - A stream grows until you trim it.
 
-Four questions, to see what has stuck:
+Five questions, to see what has stuck. All but the last draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="services-and-workers"
@@ -979,6 +940,23 @@ with lab.server(name="recap") as recap, recap.client() as probe:
     added = adding.execute()
     kept = [each for each, _ in probe.xreadgroup("g", "back", {"s": ">"})[0][1]]
     assert 1000 <= len(kept) <= 1100 and kept == added[-len(kept) :]
+
+# %% [markdown] tags=["question"] name="a-second-service"
+"""
+The warehouse takes each order from a list with `RPOP`. The mailer needs every order too, so it starts to call `RPOP` on the same list. What becomes of each order?
+
+- [x] It goes to just one of the two
+  A list gives each item out once, so each service now misses some. Give them a stream.
+- [ ] It goes to both of them
+  A channel or a stream would do that. `RPOP` removes what it reads.
+- [ ] It goes to the warehouse, which came first
+  A list has no owner. Each item goes to whoever asks next.
+"""
+
+# %% tags=["claim"]
+with lab.server(name="recap") as recap, recap.client() as probe, recap.client() as second:
+    probe.lpush("orders", 1, 2)
+    assert [each.rpop("orders") for each in (probe, second, probe)] == [b"1", b"2", None]
 
 # %% [markdown]
 """
