@@ -8,8 +8,9 @@ import pytest
 from support import ROOT
 
 import lab
-from lab.authoring import build
-from lab.course import catalog, notebook
+from lab.authoring import build, notebooks
+from lab.course import catalog, estimate, notebook
+from lab.course.lesson import Folders, Lesson
 
 OURS = catalog.courses()[0]
 
@@ -60,3 +61,44 @@ def test_a_lesson_has_the_parts_and_links_that_it_should(lesson):
     assert not re.search(r"# *(lab|incident)\.(hint|solution|check)", code)
     links = re.findall(r"\]\((\w+)\.ipynb\)", "".join(map(notebook.text, cells)))
     assert set(links) <= {each.name for each in OURS.lessons}
+
+
+@pytest.mark.parametrize("lesson", OURS.lessons, ids=lambda lesson: lesson.name)
+def test_going_further_gives_its_time_and_leads_to_the_recap(lesson):
+    prose = "\n".join(cell.source for cell in notebooks.notebook(lesson, solved=False).cells)
+    further = prose.count("## Going further\n")
+    assert further == prose.count("That was the core") == prose.count("[recap](#Recap)")
+    assert bool(further) == (lesson.number not in ("00", "14"))
+    assert not further or re.search(r"(?s)an estimated \d+ minutes.*\n## Recap\n", prose)
+
+
+def test_an_estimate_follows_the_source(tmp_path):
+    def prose(heading, minutes):
+        return f'# %% [markdown]\n"""\n{heading}\n{"word " * 180 * minutes}\n"""\n'
+
+    (tmp_path / "50_a").mkdir()
+    (tmp_path / "50_a/lesson.py").write_text(
+        prose("# 50. A", 10)
+        + prose("## Going further", 20)
+        + "# %%\n"
+        + "pass\n" * 60
+        + '# %% tags=["claim"]\n'
+        + "assert True\n" * 600
+        + prose("## Recap", 5)
+    )
+    lesson = Lesson("50_a", "", Folders(*[tmp_path] * 4), incident_ids=("one",))
+    assert estimate.of(lesson) == estimate.Estimate(core=15, whole=50)
+    assert [estimate.in_words(it) for it in (5, 60, 125)] == ["5 min", "1 h", "2 h 5 min"]
+
+
+def test_a_workshop_plan_allows_each_lesson_its_estimate():
+    plans = (ROOT / "docs/teaching.md").read_text()
+    slots = re.findall(r"(?m)^\| (\d+):(\d+) \| (.*)\n(?=\| (\d+):(\d+) )", plans)
+    timed = 0
+    for hour, minute, what, next_hour, next_minute in slots:
+        if found := re.search(r"(\d\d), (core|whole)|cores of (\d\d) and (\d\d)", what):
+            lessons = map(catalog.lesson, filter(None, found.group(1, 3, 4)))
+            allowed = 60 * (int(next_hour) - int(hour)) + int(next_minute) - int(minute)
+            assert allowed >= estimate.total(lessons, cores=found[2] != "whole"), what
+            timed += 1
+    assert timed > 10

@@ -7,7 +7,7 @@ from kernel import kernel
 from support import script
 
 import lab
-from lab.course import catalog
+from lab.course import catalog, estimate
 from lab.grading.verdict import Verdict
 from lab.learner import progress
 from lab.testing import edit
@@ -85,6 +85,19 @@ def test_continue_follows_the_route_from_the_lesson_worked_on_last():
     assert onward() == "01"
     pass_(catalog.lesson("01").exercises[0].name)
     assert "finished this route" in lab.progress().widget.value
+
+
+def test_the_map_gives_the_time_of_each_lesson_and_of_the_chosen_route():
+    (course_map := lab.progress()).obey({"action": "route", "about": "Essentials"})
+    page, route = course_map.widget.value, catalog.courses()[0].routes["Essentials"]
+    cores = sum(estimate.of(catalog.lesson(name)).core for name in route.lessons)
+    assert f"An estimated {estimate.in_words(cores)}." in page
+    assert all(f">{it.core} / {it.whole}<" in page for it in map(estimate.of, catalog.lessons()))
+
+
+def test_an_end_card_leads_to_the_desk_if_its_incidents_open_elsewhere():
+    assert 'at the desk in <a href="14_' in lab.wrap_up("15").page()
+    assert not any("desk" in lab.wrap_up(number).page() for number in ("03", "14"))
 
 
 def test_the_desk_follows_code_and_keeps_the_time_of_an_earlier_day():

@@ -147,7 +147,7 @@ def test_a_lesson_knows_which_version_falls_short(monkeypatch, need, client, rea
 def test_a_lesson_names_its_versions_and_refuses_an_older_one(tmp_path):
     lesson = catalog.lesson("14")
     said = "This lesson needs Valkey or Redis 7.0 or later, and redis-py 8 or later."
-    assert said in notebook.text(notebook.cells(lesson.notebook)[0])
+    assert said in notebook.text(notebook.cells(lesson.notebook)[-2])
     with kernel(tmp_path, JPY_SESSION_NAME=lesson.notebook.name) as learner:
         learner.must("import lab, redis; redis.__version__ = '5.2.0'")
         for start in "server()", "cluster()", "replicated()", "sentinel()", "incident('healthy')":

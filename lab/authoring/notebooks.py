@@ -16,7 +16,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import NotebookNode
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
 
-from lab.course import catalog, needs
+from lab.course import catalog, estimate, needs
 from lab.course.lesson import Lesson, defines
 from lab.course.notebook import cell_id, stamp
 from lab.course.question import Question
@@ -38,9 +38,6 @@ _CLAIM = "# Folded: assertions that check the result above.\nwith lab.claim():"
 def notebook(lesson: Lesson, *, solved: bool) -> NotebookNode:
     _validate(lesson)
     cells = list(_cells(lesson, solved))
-    if needed := needs.sentence(lesson.needs):
-        heading, _, rest = cells[0].source.partition("\n")
-        cells[0].source = f"{heading}\n\n*{needed}*\n{rest}"
     if solved:
         cells.insert(1, new_code_cell(_NO_PROGRESS))
     seen: Counter[str] = Counter()
@@ -82,9 +79,13 @@ def _cells(lesson: Lesson, solved: bool) -> Iterator[NotebookNode]:
         if "claim" in tags:
             text = f"{_CLAIM}\n{textwrap.indent(text, '    ')}"
             metadata["jupyter"] = {"source_hidden": True}
+        if not cell.is_code:
+            text = estimate.FURTHER.sub(lambda _: _going_further(lesson), text)
         if "varying" in tags:
             metadata["tags"] = [*tags, "nbval-ignore-output"]
         yield (new_code_cell if cell.is_code else new_markdown_cell)(text, metadata=metadata)
+    if needed := needs.sentence(lesson.needs):
+        yield new_markdown_cell(f"*{needed}*")
     course = [it for it in catalog.lessons() if it.folders.source == lesson.folders.source]
     onward = [then for it, then in itertools.pairwise(course) if it.name == lesson.name]
     if solved:
@@ -96,6 +97,17 @@ def _cells(lesson: Lesson, solved: bool) -> Iterator[NotebookNode]:
             *(f"Next: {it.notebook.name}" for it in onward),
         ]
         yield _folded(about, f'import lab\n\nlab.wrap_up("{lesson.name}")')
+
+
+def _going_further(lesson: Lesson) -> str:
+    """The heading, and under it what reading on would cost, and the way past."""
+    minutes = estimate.of(lesson)
+    rest = max(estimate.STEP, minutes.whole - minutes.core - estimate.for_incidents(lesson))
+    has_recap = any(not it.is_code and estimate.RECAP.search(it.text) for it in lesson.cells)
+    return (
+        "## Going further\n\nThat was the core of the lesson. This part is optional, and takes an "
+        f"estimated {rest} minutes.{' Read on, or skip to the [recap](#Recap).' * has_recap}"
+    )
 
 
 def _asking(lesson: Lesson, first: Question) -> Iterator[NotebookNode]:

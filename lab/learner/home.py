@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import dropwhile
 
 from lab import settings
-from lab.course import catalog
+from lab.course import catalog, estimate
 from lab.course.lesson import Lesson
 from lab.course.manifest import Route
 from lab.grading.exercise import Exercise
@@ -91,7 +91,7 @@ class Progress(Standings):
                 for name in _routes()
             )
             routes = f'<div role="group" aria-label="Your route"><b>Your route:</b> {choice}</div>'
-            routes += section(paragraphs([("", route.suits)]), live)
+            routes += section(paragraphs([("", _described(route))]), live)
         else:
             routes = paragraphs((name, _described(it)) for name, it in _routes().items())
         table = course_map.lessons(stops, () if chosen == EVERYTHING else route.lessons)
@@ -124,6 +124,10 @@ class WrapUp(Standings):
     def draw(self, live: bool) -> str:
         (stop,), home = self.lessons, catalog.lessons()[0].notebook.name
         body = f"<div>{course_map.marks(stop)}</div>"
+        desk = next((it for it in catalog.lessons() if it.incident_ids), self._lesson)
+        if stop.incidents and desk.name != self._lesson.name:
+            there = link(f"{desk.number} {desk.title.partition(':')[0]}", desk.notebook.name)
+            body += f"<div>Open {', '.join(stop.incidents)} at the desk in {there}.</div>"
         if stop.missed:
             review = link("under the course map", home, "review")
             body += f"<div>You missed {stop.missed} at first. Try again {review}.</div>"
@@ -164,8 +168,12 @@ def _route() -> tuple[str, Route]:
 
 
 def _described(route: Route) -> str:
-    numbers = [name.partition("_")[0] for name in route.lessons]
-    return route.suits + f" ({', '.join(numbers)})" * (len(numbers) < len(catalog.lessons()))
+    lessons = [it for name in route.lessons for it in catalog.lessons() if it.name == name]
+    cores, whole = (estimate.in_words(estimate.total(lessons, cores)) for cores in (True, False))
+    time = cores if route.cores else f"{whole}, or {cores} for the cores alone"
+    numbers = ", ".join(it.number for it in lessons)
+    which = f" Lessons {numbers}." * (len(lessons) < len(catalog.lessons()))
+    return f"{route.suits}{which} An estimated {time}.".strip()
 
 
 def _next_to_do(stops: Sequence[Stop], route: Route) -> Stop | None:

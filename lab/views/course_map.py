@@ -4,6 +4,7 @@ import html
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
+from lab.course import estimate
 from lab.course.lesson import Lesson
 from lab.views.card import link
 from lab.views.markup import counted, table
@@ -58,8 +59,7 @@ def totals(stops: Sequence[Stop]) -> str:
 
 
 def marks(stop: Stop) -> str:
-    whole = '<span style="white-space:nowrap;margin-right:0.8em">{}</span>'
-    return " ".join(whole.format(html.escape(mark)) for mark in stop.marks())
+    return " ".join(map(_unbroken, stop.marks()))
 
 
 def lessons(stops: Sequence[Stop], route: Collection[str]) -> str:
@@ -67,11 +67,20 @@ def lessons(stops: Sequence[Stop], route: Collection[str]) -> str:
     rows = (
         (
             f"<b>▸ {name}</b>" if stop.lesson.name in route else name,
+            _unbroken(f"{minutes.core} / {minutes.whole}"),
             marks(stop),
-            f'<span style="white-space:nowrap">{stop.questions()}</span>',
+            _unbroken(stop.questions()),
         )
         for stop in stops
         for name in [link(stop.short_name, stop.lesson.notebook.name)]
+        for minutes in [estimate.of(stop.lesson)]
     )
     first = "Lesson (▸ on your route)" if route else "Lesson"
-    return table((first, "Exercises and incidents (✔ passed, ○ not yet)", "Questions"), rows)
+    tasks = "Exercises and incidents (✔ passed, ○ not yet)"
+    return table(
+        (first, "Minutes: core\N{NO-BREAK SPACE}/\N{NO-BREAK SPACE}whole", tasks, "Questions"), rows
+    )
+
+
+def _unbroken(text: str) -> str:
+    return f'<span style="white-space:nowrap;margin-right:0.8em">{html.escape(text)}</span>'
