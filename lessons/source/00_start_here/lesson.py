@@ -129,7 +129,7 @@ Your answer need not look like ours. Any answer that behaves correctly passes, e
 
 | When you | Then |
 |---|---|
-| miss a prediction or a question | Read the reply, and go on. It comes back for another try, at the end of this notebook. |
+| miss a prediction or a question | Read the reply, and go on. It comes back for another try, under the map in this notebook. |
 | wonder "what if" | Change the cell and run it again. Your notebook is saved each time, and each answer that you check is kept in `answers/`. |
 | come back another day | The course opens where you stopped. The server has gone: it lives as long as the notebook's Python process, its **kernel**. Press **Carry on**, above the notebook, to run again the cells that you had run. |
 | have made a mess | Run the lesson again from its first cell, which replaces the server with a clean one. |
@@ -137,14 +137,6 @@ Your answer need not look like ours. Any answer that behaves correctly passes, e
 | want the original notebook back | Press **Reset this lesson**, at its end. Your version is kept in `backups/`, and your passes stay. |
 | want to hand in your work, or take it home | Run `!pubsub-lab pack` in a cell, and download `my-work.zip`. |
 | are done | Choose **File ▸ Shut Down**. Every server stops with it. |
-
-<details><summary>In a class, what does the instructor see?</summary>
-
-Your passes, attempts, kinds of mistake, hints and answers to questions are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. `my-work.zip` holds it, with your notebooks and answers.
-
-If you are given a code, `lab.join(code, name)` sends your progress and votes to the class's board, and never your code, until you run `lab.leave()`.
-
-</details>
 
 ## The course
 
@@ -169,3 +161,12 @@ Each question that you miss waits here. Come back after a day or two, when you h
 import lab
 
 lab.review()
+
+# %% [markdown]
+"""
+## In a class
+
+Your passes, attempts, kinds of mistake, hints and answers to questions are kept in `progress.json`. The instructor sees them if you hand that file in, or if you work on the class's server. `my-work.zip` holds it, with your notebooks and answers.
+
+If you are given a code, `lab.join(code, name)` sends your progress and votes to the class's board, and never your code, until you run `lab.leave()`.
+"""
