@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from lab import settings
 from lab.authoring.site import reading
-from lab.course import catalog
+from lab.course import catalog, estimate
 from lab.course.lesson import Lesson
 from lab.course.source import text_of
 from lab.errors import LabError
@@ -83,17 +83,25 @@ def _front(
 def _course_map(lessons: Sequence[Lesson]) -> Iterator[str]:
     for part, members in _parts(lessons):
         yield f"**{_plain(part)}**\n"
-        yield from (f"- [{it.number}. {it.title}]({it.notebook.name})" for it in members)
+        yield from (
+            f"- [{it.number}. {it.title}]({it.notebook.name}) {_time(it)}" for it in members
+        )
         yield ""
     routes = [
-        f"| {_plain(name)} | {_plain(route.suits)} | {', '.join(stops)} |"
+        f"| {_plain(name)} | {_plain(route.suits)} | {', '.join(stops)} | {time} |"
         for course in catalog.courses()
         for name, route in course.routes.items()
         for chosen in [[it for it in map(catalog.lesson, route.lessons) if it in lessons]]
+        for time in [estimate.in_words(estimate.total(chosen, route.cores))]
         if (stops := [f"[{it.number}]({it.notebook.name})" for it in chosen])
     ]
     if routes:
-        yield from ("| A shorter route | Suits | Lessons |", "|---|---|---|", *routes, "")
+        yield from ("| A shorter route | Suits | Lessons | Estimate |", "|-|-|-|-|", *routes, "")
+
+
+def _time(lesson: Lesson) -> str:
+    core, whole = (estimate.in_words(estimate.total([lesson], cores)) for cores in (True, False))
+    return f"(about {core})" if core == whole else f"(core about {core}, all {whole})"
 
 
 def _parts(lessons: Sequence[Lesson]) -> Iterator[tuple[str, Iterator[Lesson]]]:
