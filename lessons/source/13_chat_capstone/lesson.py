@@ -75,7 +75,7 @@ This design passes every test on a laptop, where there is one worker. It fails o
 """
 ## A room is a channel
 
-The workers need a place to meet, and the Pub/Sub server can be that place. A server that passes messages between programs is called a **broker**.
+The workers need a place to meet. That place is the Pub/Sub server, or **broker**.
 
 Give each room a channel, named `room:<room>`. A worker publishes there what its users type, and delivers to them only what it hears there. It then makes no difference who is on which worker.
 
@@ -346,7 +346,7 @@ Exact names also leave room to grow. If the chat outgrows one server, it can mov
 
 The subscriptions must now change as users come and go. But only one task may read a `PubSub`, and life is simplest if only that task touches it at all. So users will join and leave in a plain table. Between reads, the reading task will compare that table with its subscriptions, and mend any difference.
 
-Python's sets make the comparison short. Subtracting one set from another leaves what is only in the first.
+Subtracting one set from another makes that comparison.
 """
 
 # %%

@@ -26,7 +26,7 @@ lab.incident("healthy")
 """
 ## The checklist
 
-Under pressure it is easy to chase the first idea that you have. A list keeps you honest. This one starts with what is quick to try and likely to be the cause.
+Under pressure it is easy to chase your first idea, so follow a list. This one starts with what is quick to try and likely to be the cause.
 
 | | Step | How | Lesson |
 |---|---|---|---|
@@ -164,7 +164,7 @@ Some faults leave no mark on the server at all, as you are about to see.
 """
 ## The incidents
 
-Twelve belong to this lesson, and the six after them draw on lessons 15 to 17. Their names say nothing about them, and you can take them in any order. Allow an estimated ten minutes for each. Open one at the desk below, which stops the shop that was running. Then work in three steps.
+Twelve belong to this lesson, and the six after them draw on lessons 15 to 17. Take them in any order. Allow an estimated ten minutes for each. Open one at the desk below, which stops the shop that was running. Then work in three steps.
 
 1. **Investigate.** Read the health view and the logs, and ask the server in the console. Your `diagnose` may help, but a shop can be broken while it finds nothing. If the shop has several servers, there is a console for each.
 2. **Repair.** Change the server's settings or users in the console. Or press a service's **Edit** button, change the file, save it with Ctrl+S, and press **Restart**. Keep the lines that print `done`, `page` and `showing a photo`, because that is how the shop knows what was done.

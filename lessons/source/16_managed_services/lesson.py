@@ -62,7 +62,7 @@ This time it was the client that refused. Encryption is of little use if you are
 
 The client **verifies** three things: that it trusts the authority, that the date has not passed, and that the name is the one that it dialled.
 
-Your system comes with a list of public authorities. This server's authority is a private one, which vouches only for itself. A provider that uses a private authority gives you its file, and you hand that to the client.
+Your system comes with a list of public authorities. This server's authority is a private one, and is not on that list. A provider that uses a private authority gives you its file, and you hand that to the client.
 """
 
 # %%
@@ -327,7 +327,7 @@ A provider answers for its servers, so it keeps some of their powers to itself. 
 |---|---|
 | ElastiCache for Redis OSS | no `CONFIG` |
 | ElastiCache Serverless | no `PSUBSCRIBE`, `PUBSUB NUMPAT`, `CLIENT LIST`, `CLIENT KILL` or `MONITOR` |
-| ElastiCache Serverless | no **key events**, the messages that a server can publish when a key changes or expires |
+| ElastiCache Serverless | no [**keyspace events**](08_keyspace_events.ipynb), the messages that a server can publish when a key changes or expires |
 
 We cannot start a provider's server here, so we build an **imitation**. An **ACL** is a server's list of users and their rights, and our user `shop` may run every command except those in the table. A real provider may word its refusals differently.
 """
@@ -446,7 +446,7 @@ assert announced
 """
 Notice that the subscription was confirmed all the same. To the server, that is an ordinary channel on which nobody publishes.
 
-**Without key events,** keep the deadlines yourself. A **sorted set** holds names in the order of a number, which here is the time at which each basket expires. Every second or so, a job asks for those that are due, deals with them, and removes them. Unlike an event, a deadline is still there if the job was away.
+**Without keyspace events,** keep the deadlines yourself. A **sorted set** holds names in the order of a number, which here is the time at which each basket expires. Every second or so, a job asks for those that are due, deals with them, and removes them. Unlike an event, a deadline is still there if the job was away.
 """
 
 # %%
@@ -822,7 +822,7 @@ At work, log each error with `str(error)`. A bad certificate is a `ConnectionErr
 
 - A TLS client verifies the authority, the date and the name. Without that, an impostor can read your password.
 - Certificates and tokens are examined when a connection opens, so a change may do its harm weeks later. Test with a new connection.
-- A provider may take away `CONFIG`, patterns and key events. Read each confirmation, and test for the effect that you need.
+- A provider may take away `CONFIG`, patterns and keyspace events. Read each confirmation, and test for the effect that you need.
 - Give the client a credential provider. Only RESP3 lets a subscriber log in again.
 - Behind a proxy, send your own pings, and expect their answers.
 
