@@ -200,7 +200,7 @@ The shop must still:
 
 - screen each order for fraud;
 - send each order once to each subscriber, which acts on it once;
-- bring back a subscriber that is cut off;
+- bring back, within a few seconds, a subscriber that is cut off;
 - show viewers their updates and photos.
 
 And your repair must not:

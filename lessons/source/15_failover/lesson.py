@@ -547,7 +547,7 @@ tuned.client().acl_setuser("mailer")  # ACL SETUSER mailer
 tuned.failover()  # FAILOVER
 
 promoted = tuned.client(decode_responses=True)
-print("Key events:", flags := promoted.config_get("notify-keyspace-events"))
+print("Keyspace events:", flags := promoted.config_get("notify-keyspace-events"))
 print("Users:", users := promoted.acl_users())
 
 # %% tags=["claim"]

@@ -870,7 +870,7 @@ with showroom.client() as monitor, monitor.pubsub() as connected:
 
 # %% [markdown] tags=["question"] name="events-switched-off"
 """
-A server has key events turned off, and does not allow `CONFIG`. A service subscribes to `__keyevent@0__:expired`, and then a key expires. What does the service get?
+A server has keyspace events turned off, and does not allow `CONFIG`. A service subscribes to `__keyevent@0__:expired`, and then a key expires. What does the service get?
 
 - [x] A confirmation, and then nothing
   Any name can be subscribed to. Whether the server publishes there is another matter.

@@ -18,7 +18,7 @@ class OneNodesEvents(Incident):
     )
     post_mortem = PostMortem(
         cause=(
-            "The warehouse listened for key events on one node, and they never leave their own."
+            "The warehouse listened for keyspace events on one node, and they never leave their own."
         ),
         evidence=("A third of the baskets came back, all from one node's slots."),
         repair=("Subscribe on every primary, again after a failover, and scan now and then."),

@@ -35,7 +35,7 @@ class SettingLostAtRestart(Incident):
     )
     post_mortem = PostMortem(
         cause=(
-            "Somebody had turned key events on with `CONFIG SET`, and never saved that. The "
+            "Somebody had turned keyspace events on with `CONFIG SET`, and never saved that. The "
             "maintenance restarted the server from its file, in which they were off."
         ),
         evidence=(
