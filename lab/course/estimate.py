@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from lab.course.lesson import Lesson, defines
 from lab.course.source import Cell
 
-FURTHER = re.compile(r"^## Going further$(\n+That was the core .*)?", re.MULTILINE)
+FURTHER = re.compile(r"^## Going further$", re.MULTILINE)
 RECAP = re.compile(r"^## Recap$", re.MULTILINE)
 
 WORDS_A_MINUTE, LINES_A_MINUTE = 180, 12

@@ -167,8 +167,6 @@ lab.show.side_by_side(chat.join("Ana", worker="A"), chat.join("Bo", worker="B"))
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### A connection for each user
 
 Your bridge makes a `PubSub` for every user, and each `PubSub` holds a connection to the broker. That runs into two limits.

@@ -266,8 +266,6 @@ This catches a publisher that was left behind. It cannot catch the window, in wh
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### Does a stream get through?
 
 The usual cure for lost messages is to store them. `XADD` adds an entry to a stream, and replies with the entry's id once the node has it.

@@ -317,8 +317,6 @@ These authorities are added to your system's public ones, and do not replace the
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### What the provider takes away
 
 A provider answers for its servers, so it keeps some of their powers to itself. Which ones depends on the product. These examples are from Amazon's documentation of ElastiCache. Such lists change, so read your own provider's.

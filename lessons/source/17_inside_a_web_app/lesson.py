@@ -324,8 +324,6 @@ This listener does not mend a broken connection. At work, let the task run a sub
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### Publishing from synchronous code
 
 Not all of the shop uses asyncio. Its stock page is an ordinary function, which cannot `await`. A tempting way to publish from there is to borrow the application's asyncio client, and wrap each call in `asyncio.run`. That function makes an event loop, runs one thing in it, and closes it.

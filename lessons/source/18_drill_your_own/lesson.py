@@ -293,8 +293,6 @@ At work, let the pause grow with each failure, and add some chance to it. Otherw
 """
 ## Going further
 
-That was the core of the lesson. Read on, or go back to the [course map](00_start_here.ipynb#The-course).
-
 ### The fault that raises nothing
 
 On a half-open link, `listen()` waits for ever, since a dead link looks just like a quiet channel. No `except` can help, because there is no error.
