@@ -75,9 +75,7 @@ This design passes every test on a laptop, where there is one worker. It fails o
 """
 ## A room is a channel
 
-The workers need a place to meet. That place is the Pub/Sub server, or **broker**.
-
-Give each room a channel, named `room:<room>`. A worker publishes there what its users type, and delivers to them only what it hears there. It then makes no difference who is on which worker.
+The workers need a place to meet, which is what a broker is for. Give each room a channel on the Pub/Sub server, named `room:<room>`. A worker publishes there what its users type, and delivers to them only what it hears there. It then makes no difference who is on which worker.
 
 A worker must now wait for two things at once: the browser, and the channel. In asyncio, `create_task` starts a **task**, which runs in the background, and `cancel` ends it. Below, a task listens to a channel and puts what it hears in a queue, while the main code is free to publish.
 """
@@ -162,6 +160,11 @@ These two windows run on your `bridge`, on different workers. Type in one, and w
 # %%
 chat = lab.chat(server, bridge, name="bridge")
 lab.show.side_by_side(chat.join("Ana", worker="A"), chat.join("Bo", worker="B"))
+
+# %% [markdown]
+"""
+That is a working chat, for a few dozen users at a time. Each of them holds a connection to the broker, so a busy site needs one more step: a single subscribed connection in each worker, which all of its users share. The rest of the lesson builds that.
+"""
 
 # %% [markdown]
 """
@@ -287,7 +290,7 @@ The message crossed from one worker to the other. But `SharedWorker` has three f
 
 ### Hear only your own rooms
 
-The first fault is the pattern. With `room:*`, every worker gets every message of the whole site, even for rooms in which it has no users. Sending one message to many subscribers is called **fan-out**, and the server pays for each copy.
+The first fault is the pattern. With `room:*`, every worker gets every message of the whole site, even for rooms in which it has no users. That is fan-out, and the server pays for each copy.
 
 A pattern for each room would be no cure, because the server tests each `PUBLISH` against every pattern that anyone holds.
 
@@ -588,7 +591,7 @@ class Outbox:
 """
 All the waiting now happens in `run`, in a task that belongs to the slow user. Nobody else is held up.
 
-The broker does the same for its subscribers: each has an **output buffer**, a queue of what it has yet to read. And you face the same choice as the broker when a queue is full. You can drop messages, as here, or you can hang up and let the browser reload.
+An outbox is to a user what [the output buffer](06_slow_subscribers.ipynb) is to a subscriber, and you face the same choice as the broker when one is full. You can drop messages, as here, or you can hang up and let the browser reload.
 """
 
 # %% [markdown]
@@ -624,7 +627,7 @@ assert attempts == ["could not connect", "connected, and read None"]
 """
 ### Exercise 4: `ChatWorker`
 
-Build a worker with none of the three faults, from your `Rooms` and `Outbox`. The check connects 200 users to two workers, stalls one user, and restarts the broker. *About forty lines.*
+Build a worker from your `Rooms` and `Outbox`, with none of the three faults: it hears only its own rooms, waits for no user, and outlives its broker. The check connects 200 users to two workers, stalls one user, and restarts the broker. *About forty lines.*
 
 `serve` looks after one user:
 
@@ -747,11 +750,14 @@ lab.show.side_by_side(chat.join("Gus", "A", room="tea"), chat.join("Hana", "B", 
 ## Recap
 
 - Workers meet at the broker. They publish what users say, and deliver what the channel brings.
+
+From "Going further":
+
 - Each worker has one subscribed connection, which holds exactly its occupied rooms.
 - Each user has a queue with a limit, so that the worker's reader never waits for a user.
 - After a gap, subscribe again, and tell the users.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. All but the third draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="fifty-thousand-users"

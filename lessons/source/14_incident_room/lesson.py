@@ -12,7 +12,7 @@ The shop has four **services**. Each is a short redis-py program, which runs as 
 | `mailer`, `warehouse` | Subscribe to the orders, and act once on each. |
 | `dashboard` | Shows photos, and follows a parcel for each customer who is viewing one. |
 
-You will also see two clients that belong to the lab: `website` plays the customers, and `lab` saves your repairs.
+You will also see clients that belong to the lab: `website` plays the customers, `lab` saves your repairs, and those with no name are its health view and its console.
 
 The cell below starts the shop. Its **health view** shows how much each service has done of what it should have. Under that is each service's log.
 """
@@ -167,7 +167,7 @@ Some faults leave no mark on the server at all, as you are about to see.
 Twelve belong to this lesson, and the six after them draw on lessons 15 to 17. Take them in any order. Allow an estimated ten minutes for each. Open one at the desk below, which stops the shop that was running. Then work in three steps.
 
 1. **Investigate.** Read the health view and the logs, and ask the server in the console. Your `diagnose` may help, but a shop can be broken while it finds nothing. If the shop has several servers, there is a console for each.
-2. **Repair.** Change the server's settings or users in the console. Or press a service's **Edit** button, change the file, save it with Ctrl+S, and press **Restart**. Keep the lines that print `done`, `page` and `showing a photo`, because that is how the shop knows what was done.
+2. **Repair.** Change the server's settings or users in the console. Or press a service's **Edit** button, change the file, save it with Ctrl+S, and press **Restart**. Keep the lines that print `done`, `page` and `showing a photo`: the health view and the check count them, to know what was done.
 3. **Check.** This restarts every service, and repeats the **trigger**: whatever set the incident off. So a restart alone will not do. A pass comes with the **post-mortem**, which gives the cause, the evidence, the repair, and the alert that would have caught it.
 
 Your changes are kept, even if you come back on another day.
@@ -194,7 +194,7 @@ except NotImplementedError:
 """
 ### What a check asks for
 
-A repair that saves one part of the shop by harming another is no repair. So the check tries all of it, which usually takes 5 to 20 seconds, and it gives up after 90.
+A repair that saves one part of the shop by harming another is no repair. So the check tries all of it, which usually takes 5 to 20 seconds, and it gives up after 90. A failure often comes sooner.
 
 The shop must still:
 

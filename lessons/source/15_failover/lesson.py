@@ -180,7 +180,7 @@ theatre
 
 # %% [markdown]
 """
-The subscriber that reacted fastest lost the most. It moved to B at once, while the checkout was still publishing on A. During the window, a message reaches only the subscribers of the node on which it was published.
+Once it has run, compare the rows. The subscriber that reacted fastest lost the most. It moved to B at once, while the checkout was still publishing on A. During the window, a message reaches only the subscribers of the node on which it was published.
 
 There are three more things to try.
 
@@ -204,7 +204,14 @@ assert theatre.take.lost["stream"] > 0
 """
 The window closed, and the losses went on. The checkout came back to its fixed address, where A is now a replica. A refuses its stream entries, loudly. But every `PUBLISH` succeeds, and reaches only the subscribers on A.
 
-The lasting repair is to ask Sentinel for the address. A publisher should also notice when it is in the wrong place, and the server will tell it. `ROLE` answers with a list, whose first item is the node's role.
+So there are two faults, and each has its own remedy.
+
+| Fault | Remedy |
+|---|---|
+| The window, which lasts for seconds | No client can prevent it. Keep orders in a database, and have each subscriber [resync](09_reconnects.ipynb) from there whenever it has subscribed again. |
+| A publisher left on a replica, which lasts until someone notices | Ask Sentinel for the address, and have the publisher notice if it is in the wrong place all the same. |
+
+The server will tell it where it is. `ROLE` answers with a list, whose first item is the node's role.
 
 A role can change between two commands. So send both in a **transaction**, which the server runs with nothing in between. In redis-py, that is what `pipeline()` makes. Here is `ROLE` with an `ECHO`, on each node of our first pair.
 """
@@ -470,12 +477,12 @@ f"Quiet: the sign heard {len(quiet)} of 9. Busy: it heard {len(busy)} of 9, and 
 """
 If the backlog still holds all that the replica missed, the primary sends just that. This is a **partial resynchronisation**, and the messages arrive late.
 
-If it does not, the primary sends a fresh copy of all its keys. This is a **full resynchronisation**. The keys come out right, and the messages are lost. The sign's own connection never broke, so nothing told it.
+If it does not, the primary sends a fresh copy of all its keys. This is a **full resynchronisation**, which is the replica's affair, and no subscriber's resync. The keys come out right, and the messages are lost. The sign's own connection never broke, so nothing told it.
 """
 
 # %% [markdown]
 """
-A **heartbeat**, which is a regular `PING`, would not help that subscriber. The replica answers it throughout. The truth is in `INFO replication`, which is where a monitor should look.
+[A heartbeat](09_reconnects.ipynb) would not help that subscriber, since the replica answers each `PING` throughout. The truth is in `INFO replication`, which is where a monitor should look.
 
 The setting `replica-serve-stale-data no` makes a replica stop pretending. While its link is down, it then answers most commands with an error, and that includes `PING`.
 """
@@ -559,9 +566,7 @@ That swap used the server's own `FAILOVER` command, with no Sentinel. It has no 
 
 ### Putting it together
 
-No subscriber in the picture got through every failover without loss. What a subscriber can do is know when it may have missed something, and **resync**: load the current state from wherever it is kept, such as the shop's database.
-
-The moment to resync is when a subscription is confirmed, since nothing later on that node can be missed. But think of the dashboard. It moved to B and resynced, and then the checkout went on publishing on A. So it needs a second resync, once the window has closed.
+No subscriber in the picture got through every failover without loss. What a subscriber can do is know when it may have missed something, and resync. On one server, the moment for that is each confirmation. But think of the dashboard. It moved to B and resynced, and then the checkout went on publishing on A. So it needs a second resync, once the window has closed.
 
 That means listening to two places at once: Sentinel for news, and the primary for messages. One loop can do it. It waits a short while on one `PubSub`, and takes a look at the other without waiting. This one ends at the first piece of news.
 """
@@ -664,11 +669,15 @@ For work, `lab.show.recipe("resilient_subscriber")` is a fuller version, with a 
 
 - Messages travel from a primary down to its replicas, and never up. `PUBLISH` counts the subscribers of one node, and succeeds on a replica.
 - After a Sentinel failover there can be two primaries for some seconds. Clients of one cannot hear clients of the other, and the old primary's writes are thrown away.
-- `master_for` asks Sentinel only when it connects. To move sooner, listen for `+switch-master`. Resync when you move, and again when the window closes.
+- `master_for` asks Sentinel only when it connects. A publisher can learn from `ROLE` that it was left on a replica.
+
+From "Going further":
+
+- To move sooner, listen for `+switch-master`. Resync when you move, and again when the window closes.
 - A replica with a broken link still answers `PING`. Its subscribers get the missed messages late, or never.
 - A replica copies keys, and not settings or users.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The last two draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="zero-alert"

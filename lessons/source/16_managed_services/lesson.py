@@ -119,7 +119,7 @@ Watch the third client, which is the one that is set up properly.
 
 In your own logs, look for these words in `str(error)`. redis-py raises the same `ConnectionError` for all of them as for a server that is down, and in version 8.2 its `repr` leaves the words out.
 
-The fourth client always connects. Its option, `ssl_cert_reqs="none"`, turns verification off, and is often passed around as the repair for these errors. To see what it costs, we need an impostor. The lab's **relay** will play one. It is a stand-in for the network, which passes each command on to the server.
+The fourth client always connects. Its option, `ssl_cert_reqs="none"`, turns verification off, and is often passed around as the repair for these errors. To see what it costs, we need an impostor. The lab's relay, which stands between a client and the server, will play one.
 """
 
 # %% tags=["claim"]
@@ -325,9 +325,9 @@ A provider answers for its servers, so it keeps some of their powers to itself. 
 |---|---|
 | ElastiCache for Redis OSS | no `CONFIG` |
 | ElastiCache Serverless | no `PSUBSCRIBE`, `PUBSUB NUMPAT`, `CLIENT LIST`, `CLIENT KILL` or `MONITOR` |
-| ElastiCache Serverless | no [**keyspace events**](08_keyspace_events.ipynb), the messages that a server can publish when a key changes or expires |
+| ElastiCache Serverless | no [keyspace events](08_keyspace_events.ipynb), the messages that a server can publish when a key changes or expires |
 
-We cannot start a provider's server here, so we build an **imitation**. An **ACL** is a server's list of users and their rights, and our user `shop` may run every command except those in the table. A real provider may word its refusals differently.
+We cannot start a provider's server here, so we build an **imitation**. We use [access control](10_access_control.ipynb) for that: our user `shop` may run every command except those in the table. A real provider may word its refusals differently.
 """
 
 # %%
@@ -485,7 +485,7 @@ def new_token():
 
 # %% [markdown]
 """
-So a long-lived subscriber should log in again, on the connection that it already has. Connections speak one of two versions of the protocol: the older **RESP2**, or **RESP3**, which redis-py 8 uses by default. In RESP2, a message looks just like the reply to a command. RESP3 gives it a type of its own.
+So a long-lived subscriber should log in again, on the connection that it already has. Whether it can may depend on [its protocol](05_subscriber_context_and_resp3.ipynb). In the older RESP2, a message looks just like the reply to a command. RESP3, which redis-py 8 uses by default, gives it a type of its own.
 """
 
 # %% [markdown] tags=["predict"] name="auth-while-subscribed"
@@ -683,7 +683,7 @@ This client raised. One made with `Redis(host=...)` would have reconnected in si
 """
 Keepalive does help with a firewall that only watches packets. A `PING` works with every kind, so send one yourself, well within the limit.
 
-That means reading in short steps, and keeping the time at which the next `PING` is due. `pubsub.ping()` only sends the command. Its answer comes through `get_message`, with the type `pong`. This subscriber stays for longer than the limit.
+[Lesson 09's heartbeat](09_reconnects.ipynb) will not do as it stands. It pings only after a silence, so on a busy channel it sends nothing, and this proxy would close the connection. So ping by the clock: read in short steps, and keep the time at which the next `PING` is due. This subscriber stays for longer than the limit.
 """
 
 # %%
@@ -708,7 +708,7 @@ assert proxy.closed_as_idle == 0
 
 # %% [markdown]
 """
-The answers are useful too. A proxy can also forget a connection, and tell neither end. Nothing raises then, and the only sign is that the pongs stop.
+Still insist on the pongs, since a proxy can also leave a link half open.
 
 The last step is to start again after a failure, but only if that can help. Put a `try` around the whole `with` block, so that each attempt has a new `PubSub`, and sort the errors into two kinds:
 
@@ -745,10 +745,10 @@ assert attempts == ["worth another try", "subscribe", "refused for good"]
 """
 ### Exercise 3: `listen_behind_proxy`
 
-Write a subscriber that stays up behind a proxy whose idle limit is `idle_limit` seconds.
+Write a subscriber that stays up behind a proxy whose idle limit is `idle_limit` seconds. If you wrote `subscribe_forever` in lesson 09, start from that: what is new is when it pings, and which errors it lets out.
 
 - Call `on_message(payload)`, with bytes, for each message on `channel`.
-- Call `on_resync()` each time that the subscription is confirmed. That is when the caller reloads whatever it may have missed.
+- Call `on_resync()` each time that the subscription is confirmed.
 - Send a `PING` often enough that the proxy never closes the connection, whether the channel is quiet or busy.
 - Do not flood the server: leave at least a tenth of `idle_limit` between pings.
 - If the connection or the login fails, try again, with a pause of 0.1 s or so.
@@ -820,11 +820,14 @@ At work, log each error with `str(error)`. A bad certificate is a `ConnectionErr
 
 - A TLS client verifies the authority, the date and the name. Without that, an impostor can read your password.
 - Certificates and tokens are examined when a connection opens, so a change may do its harm weeks later. Test with a new connection.
+
+From "Going further":
+
 - A provider may take away `CONFIG`, patterns and keyspace events. Read each confirmation, and test for the effect that you need.
 - Give the client a credential provider. Only RESP3 lets a subscriber log in again.
 - Behind a proxy, send your own pings, and expect their answers.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. The last two draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="dialling-the-address"

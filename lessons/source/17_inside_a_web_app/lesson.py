@@ -62,7 +62,7 @@ def shop_app(visitors, announce, lifespan=None):
 
 # %% [markdown]
 """
-On your laptop, one process runs all that. In production, the web server gunicorn starts a **master** process, which serves nobody. The master starts several **workers**. Each is a process with its own copy of the application, which it serves by means of uvicorn.
+On your laptop, one process runs all that. In production, the web server gunicorn starts a **master** process, which serves nobody, and has nothing to do with replicas. The master starts several **workers**. Each is a process with its own copy of the application, which it serves by means of uvicorn.
 
 `lab.web` runs a function of yours under a real gunicorn, with three workers. Which worker takes a visitor is normally chance. So the lab gives each worker a port of its own, and sends one visitor to each.
 
@@ -253,7 +253,7 @@ You can edit any of the application's functions too. Run the cell that you chang
 
 ### Exercise 1: `listen_while_serving`
 
-`listening` has two weaknesses. One exception in a handler ends its task for good. And if an exception arrives at the `yield`, the lines after it never run.
+`listening` has two weaknesses. One exception in a handler ends its task for good. And if an exception arrives at the `yield`, the lines after it never run, unless they are in a `finally`, as in `Visitors.stream`.
 
 Write a sturdier version, to be used as `async with listen_while_serving(client, channels, on_message):`. The `client` is an asyncio one, and `channels` is a list of names.
 
@@ -436,7 +436,7 @@ Asking whether the task has ended would catch this fault. It would still miss a 
 """
 One test covers all those faults: send yourself a message, and see whether it arrives. That is a **probe**. The worker's listener also subscribes to a channel that is the worker's alone. To answer "are you ready?", the worker publishes there, and waits for its listener to hear.
 
-The waiting takes two tools of asyncio. An `asyncio.Event` is a switch that one task turns on, and another waits for. `asyncio.timeout` puts one time limit on a whole block, and raises `TimeoutError` when it runs out.
+The waiting takes two tools of asyncio. An `asyncio.Event` is like a `threading.Event`, except that a task can `await` it. `asyncio.timeout` puts one time limit on a whole block, and raises `TimeoutError` when it runs out.
 """
 
 # %%
@@ -627,7 +627,7 @@ Two gaps remain. A stream that begins just after the signal is not told to end, 
 
 How many visitors are watching? Each worker knows only its own, and a request reaches only one worker. So publish the question, and let every worker reply.
 
-A message has no sender, so the question must say where the replies are to go. It names a **reply channel**, on which the asker listens. Here is a shop whose workers answer.
+As in [lesson 05](05_subscriber_context_and_resp3.ipynb), the question names a reply channel, on which the asker listens. What is new is that many will reply. Here is a shop whose workers answer.
 """
 
 # %%
@@ -693,22 +693,8 @@ So the count can tell you when you have everything, but it cannot promise that y
 """
 The count can also be too low. It covers only the node that you published on, and leaves out subscribers on a replica, or on another node of a cluster. If you use those, have each worker register itself in a key, and count the entries.
 
-One step remains before you write the asker. A reply that comes after its deadline must not be taken for an answer to the next question. With a new reply channel for each question, it cannot be:
-"""
+A reply that comes after its deadline must not be taken for an answer to the next question. So give each question a new reply channel, such as `f"replies:{secrets.token_hex()}"`. A late reply then reaches nobody.
 
-# %%
-import secrets
-
-earlier, current = f"replies:{secrets.token_hex()}", f"replies:{secrets.token_hex()}"
-
-with r.pubsub() as inbox:
-    inbox.subscribe(current)
-    inbox.get_message(timeout=5)
-    print("A late reply to the earlier question reaches", r.publish(earlier, 7))
-    print("A reply to the current question reaches", r.publish(current, 2))
-
-# %% [markdown]
-"""
 ### Exercise 3: `ask_every_worker`
 
 Write the asker, with an asyncio client. Publish once on `workers:ask`, a JSON object with two keys: `"question"`, and `"reply_to"`, which names a channel. Each worker publishes at most one reply there. Return the pair `(replies, missing)`: a list of the replies' payloads, as bytes, and the number that did not come.
@@ -787,12 +773,15 @@ You may never write a listener, because a library runs one for you. It is still 
 
 - Workers share no variables. Give each one listener, which serves all of that worker's visitors.
 - A fork copies memory and connections, but not other threads. Start the listener in the lifespan.
+
+From "Going further":
+
 - An asyncio client belongs to one event loop. Synchronous code needs a synchronous client.
 - A worker is ready when it can hear its own message.
 - End the streams when `SIGTERM` arrives, or the worker is killed before it can tidy up.
 - To ask every worker, subscribe first, expect what `PUBLISH` counted, and keep a deadline.
 
-Four questions, to see what has stuck:
+Four questions, to see what has stuck. All but the second draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="client-before-the-fork"

@@ -154,7 +154,7 @@ On one machine that moment is very short, so an ordinary test never lands in it.
 
 # %% [markdown]
 """
-The safe moment is when the server's **confirmation** arrives, which is the message of the type `subscribe`. So stop hiding it, and say `resync` there.
+The safe moment is when the server's confirmation arrives, which is the message of the type `subscribe`. So stop hiding it, and say `resync` there.
 """
 
 
@@ -213,7 +213,7 @@ assert lab.drill(careful_board, patience=3, outage=1).failed == ["half-open", "b
 
 # %% [markdown]
 """
-One is `binary-payload`. With `decode_responses=True`, a payload that is not text raises `UnicodeDecodeError`, and the loop does not catch that. The other is `half-open`, which we will come to after the exercise.
+One is `binary-payload`. With `decode_responses=True`, a payload that is not text raises `UnicodeDecodeError`, and the loop does not catch that. The other is `half-open`, which raises nothing. It needs a heartbeat, and is the subject of the second exercise.
 
 ### Exercise 1: `stock_board`
 
@@ -297,27 +297,8 @@ At work, let the pause grow with each failure, and add some chance to it. Otherw
 
 On a half-open link, `listen()` waits for ever, since a dead link looks just like a quiet channel. No `except` can help, because there is no error.
 
-The cure is a **heartbeat**: after a silence, send a `PING`, and give up on the connection if the silence goes on. `pubsub.ping()` only sends the command. Its answer comes through `get_message`, like everything else. Here is one ping on a live link, and one on a link that we silence.
-"""
+The cure is [lesson 09's heartbeat](09_reconnects.ipynb): after a silence, call `pubsub.ping()`, and give up on the connection if the silence goes on. The answer comes through `get_message`, with the type `pong`. This time, the drill will tell you whether yours works.
 
-# %%
-link = lab.relay(lab.server())
-with link.client() as client, client.pubsub() as pubsub:
-    pubsub.subscribe("prices")
-    pubsub.get_message(timeout=5)
-
-    pubsub.ping()  # PING
-    print("Live link:", answer := pubsub.get_message(timeout=5)["type"])
-
-    link.go_silent()
-    pubsub.ping()
-    print("Dead link:", silence := pubsub.get_message(timeout=0.3))
-
-# %% tags=["claim"]
-assert (answer, silence) == ("pong", None)
-
-# %% [markdown]
-"""
 ### Exercise 2: `price_board`
 
 Now write the price board that the shop deserves. Start from your `stock_board`, and give it a heartbeat.
@@ -544,9 +525,13 @@ When you add such a test at work, break the subscriber once on purpose, and watc
 - Losing messages during a fault is no failure. Staying deaf is one, and so is coming back without saying so.
 - Resync when the server confirms the subscription, and not before.
 - A library's retries cover some faults, and hide the gaps that they leave.
+
+From "Going further":
+
+- Only a heartbeat finds a half-open link.
 - In CI, accept only exit code 0.
 
-## Questions
+Three questions, to see what has stuck. The last two draw on "Going further".
 """
 
 # %% [markdown] tags=["question"] name="lost-and-survived"
