@@ -1,12 +1,13 @@
 """A check may fail before its deadline only on evidence that more time would change nothing."""
 
+import ast
 import sys
 import textwrap
 
 import pytest
 
 from lab.course import catalog
-from lab.incidents import duties, idle, silence
+from lab.incidents import SUBSCRIBERS, duties, idle, silence
 from lab.incidents.running import RunningIncident
 from lab.incidents.service import Service
 from lab.servers.server import Server
@@ -59,6 +60,16 @@ MAY_YET_ACT = {
     "has a timer": {"before": "threading.Timer(600, print).start()", "code": PLAIN},
     "has an alarm": {"before": "import signal; signal.alarm(600)", "code": PLAIN},
     "has a child": {"before": "os.fork() or time.sleep(600)", "code": PLAIN},
+    "has left a process behind": {"before": "os.system('true &')", "code": PLAIN},
+    "has a property": {
+        "before": "class Pace:\n  next = property(lambda _: laps.append(1) or 600)\npace = Pace()",
+        "code": loop("message = pubsub.get_message(timeout=pace.next)"),
+    },
+    "has replaced a method": {"before": "pubsub.clean_up = laps.clear", "code": PLAIN},
+    "imports by name": {
+        "before": "import importlib as i; i.import_module('helper')",
+        "code": PLAIN,
+    },
     "has a module of its own": {"before": "import helper", "code": PLAIN},
     "is in a handler": {
         "before": "pubsub.subscribe(slow=lambda _: time.sleep(600)); client.publish('slow', '')",
@@ -110,9 +121,26 @@ def test_the_verdict_says_why_waiting_was_of_no_use(name, evidence, tmp_path, mo
     assert evidence in verdict.happened
 
 
+@pytest.mark.parametrize("name", ["bancha", "keemun"])
+def test_new_code_in_another_service_is_given_the_whole_wait(name, tmp_path):
+    with incident(name, tmp_path) as running:
+        (other,) = set(SUBSCRIBERS) - {culprit := running.task.cast.culprit}
+        edit(other, "import json", r"\g<0>  # new")(running)
+        running.restart(other)
+        with running._customers_held:
+            silent = silence(running.shop, running.shop.order, "order", [culprit], 2)
+    assert silent == ([culprit], "The check waited 2 s.")
+
+
 def test_a_service_that_sits_idle_and_then_subscribes_is_waited_for(tmp_path):
     later = "__import__('threading').Timer(2, pubsub.subscribe, [f'{ENV}:orders:paid']).start()"
     with incident("bancha", tmp_path) as running:
         edit("{culprit}", "        while True:", rf"        {later}\n\g<0>")(running)
         running.restart(culprit := running.task.cast.culprit)
         assert silence(running.shop, running.shop.order, "order", [culprit], 60) is None
+
+
+def test_the_services_of_an_incident_that_relies_on_idleness_can_be_found_idle():
+    tasks = [kind(seed) for kind in catalog.incidents().values() for seed in range(8)]
+    files = {file for it in tasks if "idle" in it.dead_ends for file in it.files().values()}
+    assert files and [it for it in files if not idle._is_plain(ast.parse(it.read_bytes()))] == []

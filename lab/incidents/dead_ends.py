@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from lab.incidents import idle
-from lab.incidents.shop import SUBSCRIBERS, Shop
+from lab.incidents.shop import Shop
 
 # The first may be of a fault that is over, and the second of a connection that the fault left dead.
 _ENOUGH_COMPLAINTS = 3
@@ -72,13 +72,16 @@ class _Watch:
         return bool(self.found)
 
     def _keeps_failing(self, name: str) -> bool:
-        service = self._shop.services[name]
-        if "retrying" not in self._shop.dead_ends or not service.is_as_delivered:
-            return False
-        return service.complaints() - self._said[name] >= _ENOUGH_COMPLAINTS
+        """New code in any service might yet remove the cause."""
+        services = self._shop.services
+        return (
+            "retrying" in self._shop.dead_ends
+            and services[name].complaints() - self._said[name] >= _ENOUGH_COMPLAINTS
+            and all(each.is_as_delivered for each in services.values())
+        )
 
     def _have_slept_through(self, waiting: list[str]) -> bool:
-        """A sender with new code might treat its next request otherwise, so it proves nothing."""
+        """A service with new code that woke might treat the next order otherwise."""
         before, services = self._before, self._shop.services
         if not all(
             before.get(name) and before[name] == idle.sleeps(services[name]) for name in waiting
@@ -87,7 +90,7 @@ class _Watch:
         if not (now := stillness(self._shop)):
             return False
         return all(
-            name not in waiting and (name in SUBSCRIBERS or services[name].is_as_delivered)
+            name not in waiting and services[name].is_as_delivered
             for name in services
             if now[name] != before[name]
         )

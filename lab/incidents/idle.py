@@ -8,7 +8,6 @@ that could count its laps or look at a clock is not idle, and nor is anything un
 import ast
 import contextlib
 import re
-import sys
 from pathlib import Path
 
 from lab.incidents.run_service import REPORTER
@@ -18,8 +17,9 @@ Sleeps = dict[str, int]  # for each of a service's threads, the times that it ha
 
 _READS = ("PubSub.get_message", "ClusterPubSub.get_sharded_message")
 _WAITS = ("_socket_can_read", "Condition.wait")  # for a message, and for a first subscription
-_OTHER_TIMERS = re.compile("health_check|check_health|signal")
-_FAMILIAR = {*sys.stdlib_module_names, "redis"}
+_FAMILIAR = {"json", "logging", "os", "pathlib", "redis", "sys", "threading", "time", "traceback"}
+# Ways to keep a timer, to leave a process behind, or to run code that the loop does not show.
+_UNSEEN = re.compile(r"health|signal|fork|system|popen|spawn|setattr|__import__|\b(exec|eval)\b")
 
 
 def sleeps(service: Service) -> Sleeps | None:
@@ -48,9 +48,17 @@ def waits_only_for_input(service: Service, threads: Sleeps) -> bool:
         code = ast.parse(service.source)
     except (SyntaxError, ValueError):
         return False
-    if _OTHER_TIMERS.search(ast.unparse(code)) or not _imports(code) <= _FAMILIAR:
-        return False
-    return all(_is_idle(service, code, stack) for stack in stacks.values())
+    return _is_plain(code) and all(_is_idle(service, code, stack) for stack in stacks.values())
+
+
+def _is_plain(code: ast.Module) -> bool:
+    """A class or a replaced method could do work at each lap, in a line that seems only to read."""
+    for node in ast.walk(code):
+        if isinstance(node, ast.ClassDef) or (
+            isinstance(node, ast.Attribute) and isinstance(node.ctx, ast.Store)
+        ):
+            return False
+    return _imports(code) <= _FAMILIAR and not _UNSEEN.search(ast.unparse(code))
 
 
 def _imports(code: ast.Module) -> set[str]:
