@@ -1,6 +1,7 @@
 import pytest
 
 import lab
+from lab.errors import LabError
 
 
 def controls(explorer):
@@ -31,3 +32,8 @@ def test_a_value_that_fails_gets_one_sentence_and_no_stale_picture():
 def test_choices_that_cannot_work_are_explained(choices, cause):
     with pytest.raises(lab.LabError, match=cause):
         lab.show.explore(lambda n: n, **choices)
+
+
+def test_nan_is_refused_as_a_choice():
+    with pytest.raises(LabError, match="NaN"):
+        lab.show.explore(lambda n: n, n=[float("nan"), 1])

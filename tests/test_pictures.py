@@ -137,3 +137,7 @@ def test_an_explorer_runs_its_function_again_and_keeps_text_as_text():
     controls, page = explorer.widget.children
     controls.children[0].value = 2
     assert "&lt;b&gt;: a 2" in page.value
+
+
+def test_an_error_with_no_message_is_shown_by_its_kind():
+    assert "old: ✘ TimeoutError()" in repr(lab.show.outcomes("Logins", {"old": TimeoutError()}))

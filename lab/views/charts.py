@@ -86,7 +86,7 @@ def _wrapped(title: str, room: float) -> list[str]:
 
 
 def _number(value: Any) -> float:
-    with contextlib.suppress(TypeError, OverflowError):
+    with contextlib.suppress(TypeError, ValueError, OverflowError):
         if math.isfinite(value):
             return float(value)
     raise refusal("The length of a bar is a finite number", value)

@@ -2,6 +2,7 @@
 
 import html
 import inspect
+import math
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from numbers import Real
@@ -27,6 +28,8 @@ class Explorer(LiveView):
                 options.append(value)
                 if all(isinstance(option, Real) for option in options):
                     options.sort()
+            if any(isinstance(it, float) and math.isnan(it) for it in options):
+                raise LabError(f"NaN equals nothing, so it cannot be a choice for {name}=.")
         self.result = self._call(self._values)
 
     def __repr__(self) -> str:

@@ -9,8 +9,8 @@ MOST = 100
 
 def outcomes(title: object, problems: object) -> Html:
     said = {
-        name: (f"✘ {clipped(str(problem), 200)}", RED) if problem else ("✔ works", GREEN)
-        for name, problem in named(problems, "attempts", MOST).items()
+        name: (f"✘ {clipped(str(it) or repr(it), 200)}", RED) if it else ("✔ works", GREEN)
+        for name, it in named(problems, "attempts", MOST).items()
     }
     rows = ([code(name), strong(*result)] for name, result in said.items())
     text = "\n".join([str(title), *(f"{name}: {result}" for name, (result, _) in said.items())])
