@@ -16,8 +16,10 @@ from support import ROOT, alive, command, script
 
 import lab
 from lab.course import catalog
-from lab.grading.drill import FAULTS, requirements, run
+from lab.grading.drill import FAULTS, Outcome, Report, requirements, run
+from lab.grading.verdict import Verdict
 from lab.servers.lifetime import PASSWORD_PREFIX
+from lab.views.drill import DrillView
 from lab.waiting import eventually
 
 KILL = "killed-connection"
@@ -124,7 +126,8 @@ def test_a_recipe_survives_with_every_default(kind, tmp_path, workspace):
         assert [child.tag for child in case] == ["system-out"]
         assert (int(facts["Lost"]) > 0, facts["Duplicated"]) == (gap, "0")
         assert facts["Gap announced"] == ("yes" if gap else "no gap")
-        assert case.get("name") in catalog.lesson(facts["Lesson"]).explains
+        (lesson,) = (it for it in catalog.lessons() if case.get("name") in it.explains)
+        assert f"{lesson.number} {lesson.title}".startswith(f"{facts['Lesson']}:")
 
 
 def test_every_fault_strikes_and_gets_a_result_of_its_own():
@@ -391,3 +394,10 @@ def test_the_command_exits_with_2_when_the_trouble_is_not_the_programs(tmp_path)
     assert len(ElementTree.parse(junit).findall(".//error")) == len(FAULTS)
     result = command("drill", "--junit", tmp_path, "true")
     assert result.returncode == 2 and "Is a directory" in result.stderr
+
+
+@pytest.mark.parametrize("status, said", [("passed", "survived"), ("wrong", "did not survive")])
+def test_a_drill_of_one_fault_gives_no_score(status, said):
+    report = Report("Valkey", {"restart": Outcome(Verdict("restart", status))})
+    text = repr(DrillView(report, catalog.lessons()))
+    assert text.endswith(f"It {said} the fault, on Valkey.") and "09 Reconnects" in text

@@ -13,11 +13,13 @@ import lab
 from lab.course import catalog
 from lab.grading.verdict import Verdict
 from lab.incidents import Incident
+from lab.incidents.history import History
 from lab.incidents.running import RunningIncident
 from lab.incidents.service import Service
 from lab.incidents.shop import Cast
 from lab.learner import following, on_call, progress
 from lab.testing import edit, send
+from lab.views.incident import health
 
 
 def is_green(incident):
@@ -133,7 +135,8 @@ def test_a_surprise_keeps_to_the_first_lessons_incidents_until_they_are_solved(
         return {on_call.choose("surprise me", None).id for _ in range(100)}
 
     assert surprises() == set(first)
-    assert lab.desk().static()["text/html"].count("After lesson 99") == len(later)
+    assert (desk := lab.desk().static()["text/html"]).count("After lesson 99") == len(later)
+    assert f"this lesson has {len(first)}, and later ones {len(later)}." in desk
     (opened := workspace / f"incidents/{later[0]}-1").mkdir(parents=True)
     assert surprises() == {later[0]}
     opened.rmdir()
@@ -211,3 +214,10 @@ def test_a_setting_that_the_trigger_undoes_is_not_called_no_change():
     incident.server.client().config_set("notify-keyspace-events", "Ex")
     verdict = str(incident.check())
     assert "restarted the server" in verdict and "has changed yet" not in verdict
+
+
+def test_the_health_view_has_no_legend_until_it_has_bars():
+    history = History("the shop opened")
+    assert "first readings" in health(history) and "A bar" not in health(history)
+    history.note({"mailer: orders": ("2 done, of 2", True)})
+    assert 'role="img"' in health(history) and "A bar" in health(history)

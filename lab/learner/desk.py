@@ -112,7 +112,9 @@ class _Cards(Following):
         if any(state == "in progress" for _, state in states):
             last = on_call.choose(on_call.SURPRISE, None)
             quickest = button(f"Carry on with “{last.title}”", "open", last.id, main=True)
-        heading = f"<b>{solved} of {len(states)} incidents solved</b> &nbsp; {quickest * live}"
+        split = f" in the whole course: this lesson has {len(first)}, and later ones {len(later)}."
+        heading = f"<b>{solved} of {len(states)} incidents solved</b>{split * bool(later)}"
+        heading += f" &nbsp; {quickest * live}"
         return section(f"<div>{heading}</div>", live) + cards
 
     def _states(self) -> list[tuple[Incident, str]]:

@@ -17,7 +17,6 @@ from lab.views.markup import (
     RED,
     card,
     code,
-    counted,
     folded,
     inline,
     paragraphs,
@@ -35,7 +34,11 @@ class DrillView(Report, View):
 
     def __init__(self, report: Report, lessons: Iterable[Lesson]) -> None:
         super().__init__(**vars(report))
-        self._lessons = {fault: it.name for it in lessons for fault in it.explains}
+        self._lessons = {
+            fault: f"{it.number} {it.title.partition(':')[0]}"
+            for it in lessons
+            for fault in it.explains
+        }
 
     def __repr__(self) -> str:
         rows = [_HEADER, *map(self._row, self.outcomes)]
@@ -82,9 +85,11 @@ class DrillView(Report, View):
         if not self._tried:
             return "○ The drill could not be run."
         total, untried = len(self.outcomes), len(self.outcomes) - len(self._tried)
-        score = f"{len(self._tried) - len(self.failed)} of {counted(total, 'fault')}"
+        score = f"survived {len(self._tried) - len(self.failed)} of {total} faults"
+        if total == 1:
+            score = f"{'did not survive' if self.failed else 'survived'} the fault"
         rest = f" {untried} could not be tried." * bool(untried)
-        return f"{'✔✘○'[self.exit_code]} It survived {score}, on {self.server}.{rest}"
+        return f"{'✔✘○'[self.exit_code]} It {score}, on {self.server}.{rest}"
 
     @functools.cached_property
     def _body(self) -> str:

@@ -40,6 +40,8 @@ def choice(task: Incident, state: str, live: bool, when: str = "") -> str:
 
 def health(history: History) -> str:
     """Unwell is a thick bar and well a thin one, so that colour is not the only sign."""
+    if not history.changes:
+        return "<div><b>Health:</b> taking the first readings…</div>"
     span, events = max(_LEAST_SPAN, history.now), list(enumerate(history.events, start=1))
 
     def at(when: float) -> str:
@@ -58,7 +60,7 @@ def health(history: History) -> str:
     for row in list(history.changes):
         spans = history.spans(row)
         bars = "".join(
-            f'<span style="{at(start)};width:{100 * (end - start) / span:.2f}%;'
+            f'<span style="{at(start)};width:{100 * (end - start) / span:.2f}%;min-width:4px;'
             + (
                 f"top:42%;bottom:42%;background:{GREEN}"
                 if well
