@@ -1,5 +1,8 @@
 """Options for the whole suite, notebooks included."""
 
+import math
+import zlib
+
 import pytest
 from xdist.scheduler import LoadScopeScheduling
 
@@ -22,8 +25,12 @@ def pytest_collection_modifyitems(config, items):
     if not config.option.long:
         config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("long")])
         items[:] = [item for item in items if not item.get_closest_marker("long")]
-    # The long ones go first, so that no worker is left with one at the end.
-    items.sort(key=lambda item: not item.get_closest_marker("long"))
+    items.sort(key=place)
+
+
+def place(item):
+    """Long tests go first, and mixed, so that a browser's runs beside one that mostly waits."""
+    return zlib.crc32(item.nodeid.encode()) if item.get_closest_marker("long") else math.inf
 
 
 class ByNotebook(LoadScopeScheduling):

@@ -43,6 +43,13 @@ def classroom(tmp_path):
         do("stop")
 
 
+def containers(folder, **options):
+    """This class's, since another test's class may be running too."""
+    labels = json.loads((folder / "hub/plan.json").read_text())["labels"]
+    ours = {"label": f"{hub.LABEL}={labels[hub.LABEL]}"}
+    return docker_engine.connect().containers.list(filters=ours, **options)
+
+
 def log_in(page, url, seat, password=None):
     page.goto(url)
     page.fill("#username_input", seat.login)
@@ -77,10 +84,7 @@ def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom, further_c
         assert stolen.status in (403, 404) and "announce" not in his.content()
         assert his.goto(f"{url}/hub/admin").status == 403
 
-    seats = {
-        c.name.rpartition("-")[2] == "bo": c
-        for c in engine.containers.list(filters={"label": hub.LABEL})
-    }
+    seats = {c.name.rpartition("-")[2] == "bo": c for c in containers(classroom.folder)}
     mine = seats[True]
     limits = mine.attrs["HostConfig"]
     assert (limits["Memory"], limits["CpuQuota"], limits["PidsLimit"]) == (2**30, 100_000, 512)
@@ -132,13 +136,13 @@ def test_two_learners_work_apart_and_the_board_shows_a_pass(classroom, further_c
     assert mine.status == "running"
 
     assert mine.exec_run("touch /var/tmp/elsewhere").exit_code != 0
-    running = engine.containers.list(filters={"label": hub.LABEL}, sparse=True)
+    running = containers(classroom.folder, sparse=True)
     running.remove(mine)
     mine.exec_run("sh -c 'echo mine > work.txt; fallocate -l 40M a; fallocate -l 40M b'")
     log = classroom.folder / "hub" / "log"
     assert eventually(lambda: "User bo server stopped" in log.read_text(), 60)
     assert "bo was stopped for passing --disk" in classroom("start")
-    assert engine.containers.list(filters={"label": hub.LABEL}, sparse=True) == running
+    assert containers(classroom.folder, sparse=True) == running
     assert (home / "work.txt").read_text() == "mine\n"
     with pages() as new_page:
         log_in(page := new_page(), url, bo)
@@ -180,7 +184,7 @@ def test_from_an_export_to_a_vote_a_hand_in_and_a_gradebook(classroom, tmp_path)
         log_in(page := new_page(), f"http://127.0.0.1:{classroom.port}", ines)
         (seat := Notebook(page)).run_all()
         expect(seat.answer("announce", right)).to_contain_text("announce: passed")
-        in_seat = docker_engine.connect().containers.list(filters={"label": hub.LABEL})[0]
+        (in_seat,) = containers(classroom.folder)
         vote = ON_A_LAPTOP.replace("lab.join", "#").replace('"B"', '"A"')
         assert in_seat.exec_run(["python", "-c", vote]).exit_code == 0
 
