@@ -120,6 +120,12 @@ def stop(folder: Folder = _DEFAULT) -> None:
     print(f"Everyone's work is in {folder / 'seats'}", *hub.notices(folder), sep="\n")
 
 
+def _seldom_collect_garbage() -> None:
+    """Looking for it among the modules and records would take a fifth of a board's time."""
+    gc.freeze()
+    gc.set_threshold(100_000)
+
+
 @app.command()
 def room(
     folder: Folder = _DEFAULT,
@@ -139,6 +145,7 @@ def room(
     from lab.classroom.room.opening import Options, opened
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _seldom_collect_garbage()
     options = Options(host, port, address, new_code, anonymous)
     with contextlib.suppress(KeyboardInterrupt), opened(folder, options) as it:
         alone = " Only this machine can join: for laptops, give --host." * (host == HOST)
@@ -177,8 +184,7 @@ def board(
         raise LabError(
             f"Name some progress files, or first run `{settings.COMMAND} class room` or `class start`."
         )
-    gc.freeze()  # looking for garbage among the modules and records would take a fifth of the time
-    gc.set_threshold(100_000)
+    _seldom_collect_garbage()
     console, now = Console(), Board(folder, files or (), anonymous)
     if csv:
         write_whole(csv, now.as_csv().encode("utf-8-sig"))

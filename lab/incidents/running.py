@@ -222,6 +222,8 @@ class RunningIncident(Stoppable):
             time.sleep(0.03)
             return all(before.values()) and sleeps(self.shop) == before
 
+        if nothing_runs():
+            return ""
         began, used = time.monotonic(), self.shop.cpu()
         if eventually(nothing_runs, 0.4):
             return ""
