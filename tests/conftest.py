@@ -7,6 +7,7 @@ from support import ROOT, run
 import lab
 from lab.authoring import build, new
 from lab.course import catalog
+from lab.learner import following
 
 
 @pytest.fixture(autouse=True)
@@ -18,6 +19,14 @@ def workspace(tmp_path, monkeypatch):
     monkeypatch.delenv("LAB_PROGRESS", raising=False)
     monkeypatch.delenv("LAB_COURSES", raising=False)
     return folder
+
+
+@pytest.fixture(autouse=True)
+def clear_desk(workspace):
+    """The desk and the cards on show belong to the process, which any test may get next."""
+    yield
+    lab.desk().close()
+    following._displayed.clear()
 
 
 @pytest.fixture

@@ -208,20 +208,14 @@ def test_it_prints_no_password(server, closed_port):
         assert not any(word in said for word in ("s3cret", server.password, "Traceback"))
 
 
-@pytest.fixture
-def desk():
-    yield
-    lab.desk().close()
-
-
 @pytest.mark.long
 @pytest.mark.parametrize("name", INCIDENTS)
-def test_it_finds_the_cause_of_an_incident(desk, name):
+def test_it_finds_the_cause_of_an_incident(name):
     incident = lab.incident(name)
     lab.wait_until(lambda: INCIDENTS[name] in found(incident.server.client(), incident.channel), 30)
 
 
-def test_it_finds_nothing_in_the_healthy_shop(desk):
+def test_it_finds_nothing_in_the_healthy_shop():
     incident = lab.incident("healthy")
     lab.wait_until(lambda: all(well for _, well in incident.health().values()))
     assert found(incident.server.client(), incident.channel) == []

@@ -55,7 +55,6 @@ def test_buttons_that_are_pressed_during_a_check_spoil_nothing():
         lab.wait_until(lambda: "A check is running" in situation.value)
         repair._in_order.submit(int).result()
         assert progress.load()["incident jasmine"].attempts == 1
-    lab.desk().close()
 
 
 def test_hints_go_on_opening_when_progress_is_damaged(workspace):

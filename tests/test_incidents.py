@@ -17,7 +17,7 @@ from lab.incidents.history import History
 from lab.incidents.running import RunningIncident
 from lab.incidents.service import Service
 from lab.incidents.shop import Cast
-from lab.learner import following, on_call, progress
+from lab.learner import on_call, progress
 from lab.testing import edit, send
 from lab.views.incident import health
 
@@ -128,7 +128,6 @@ def test_a_surprise_keeps_to_the_first_lessons_incidents_until_they_are_solved(
         replace(room, incident_ids=first),
         replace(room, name="99_later", incident_ids=later, demonstrations=()),
     ]
-    following._displayed.clear()  # earlier tests' cards are of the real course
     monkeypatch.setattr(catalog, "lessons", lambda: lessons)
 
     def surprises():
