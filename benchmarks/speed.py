@@ -7,6 +7,7 @@ minutes, and those that install a baseline need the network. Run it in a clone, 
 import contextlib
 import functools
 import importlib
+import logging
 import os
 import socket
 import statistics
@@ -28,6 +29,7 @@ from lab.course import catalog, notebook
 from lab.incidents.running import RunningIncident
 from lab.servers import binaries
 from lab.servers.ports import HOST, Port
+from lab.testing.answers import define
 from lab.waiting import eventually
 
 
@@ -206,13 +208,15 @@ def pane() -> None:
 
 @row
 def checks() -> None:
-    times, namespace = {}, dict[str, Any]()
+    times, source = {}, dict[str, str]()
+    logging.disable()  # the solutions report each fault that a check places
     for name, (_, lesson) in catalog.exercises().items():
         if "docker" in lesson.needs:
             continue
-        exec(lab.solution(name).code, namespace)
+        source[lesson.name] = f"{source.get(lesson.name, '')}\n{lab.solution(name).code}"
+        answer = define(source[lesson.name], name)
         began = time.perf_counter()
-        assert lab.check(namespace[name]).status == "passed", name
+        assert lab.check(answer).status == "passed", name
         times[name] = time.perf_counter() - began
     exempt = ("follow", "subscribe_everywhere", "ChatWorker")
     slowest = max(times.keys() - exempt, key=times.__getitem__)

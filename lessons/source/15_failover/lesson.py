@@ -309,6 +309,7 @@ in_window = [node.client().xlen("orders") for node in shop.nodes]  # XLEN orders
 shop.window = 0.2  # now let Sentinel finish
 shop.settle()
 afterwards = {node.client().xlen("orders") for node in shop.nodes}
+shop.stop()
 print("WAIT returned", copies_before, "before the failover, and", copies_during, "in the window")
 
 # %% tags=["observe"]
@@ -525,7 +526,7 @@ replies = {
     line: str(visitor.send(line))
     for line in ("PING", "GET tea:1", "PUBLISH stock 12", "SUBSCRIBE stock")
 }
-admin.config_set("key-load-delay", 0)
+slow.stop()
 
 for line, said in replies.items():
     print(f"{line:18}", "refused: LOADING" if "LOADING" in said else "works")
@@ -554,6 +555,7 @@ tuned.failover()  # FAILOVER
 promoted = tuned.client(decode_responses=True)
 print("Keyspace events:", flags := promoted.config_get("notify-keyspace-events"))
 print("Users:", users := promoted.acl_users())
+tuned.stop()
 
 # %% tags=["claim"]
 assert flags == {"notify-keyspace-events": ""} and "mailer" not in users
