@@ -23,6 +23,10 @@ LESSON = "03_subscribe_and_publish"
 BANNER = ".pubsub-not-live[role=status]"  # each still has such a notice, and each card a status
 FIRST_CELL = "warehouse = server.console"
 ANSWER = 'def pager_patterns(): return ["payments:*", "orders:*:failed"]'
+NEVER_IDLE = """{  // as on a busy machine, where the cells below the first screen come late
+  const ask = requestIdleCallback, idle = new Promise((resolve) => (window.becomeIdle = resolve));
+  window.requestIdleCallback = (...request) => (idle.then(() => ask(...request)), 1);
+}"""
 
 
 @pytest.fixture
@@ -73,8 +77,11 @@ def test_after_a_shutdown_the_course_opens_where_it_was_and_carries_on(new_page,
     assert ANSWER in (workspace / "answers/pager_patterns.py").read_text()
 
     with jupyterlab() as (_, link):
-        (page := new_page()).goto(link)
+        (page := new_page()).add_init_script(NEVER_IDLE)
+        page.goto(link)
         notebook = Notebook(page, LESSON)
+        page.wait_for_timeout(11_000)  # JupyterLab gives up a scroll that has waited 10 s
+        page.evaluate("becomeIdle()")
         expect(notebook.panel.locator(".jp-mod-active", has_text=ANSWER)).to_be_in_viewport()
         expect_stills(notebook, "yesterday")
         carry_on(notebook)

@@ -31,6 +31,18 @@ export function install({ app, tracker, actions, Widget }) {
     await panel.content.scrollToCell(cell, "center");
   }
 
+  // A busy browser adds the cells after JupyterLab has given up its scroll, and cards grow later.
+  function holdInView({ content }, cell) {
+    const growth = new ResizeObserver(() => {
+      if (content.activeCell !== cell || !cell?.node.isConnected) return;
+      content.scrollToItem(content.activeCellIndex, "center").catch(() => {});
+    });
+    growth.observe(content.viewportNode);
+    for (const kind of ["wheel", "pointerdown", "keydown"]) {
+      document.addEventListener(kind, () => growth.disconnect(), { capture: true, once: true });
+    }
+  }
+
   async function carryOn(panel) {
     const { content, sessionContext: session } = panel;
     const cell = content.activeCell;
@@ -101,7 +113,9 @@ export function install({ app, tracker, actions, Widget }) {
     });
     session.kernelChanged.connect(offerIfNew);
     await Promise.all([context.ready, panel.revealed]);
-    await show(panel, place(panel) ?? content.widgets.findLast(worthRepeating));
+    const cell = place(panel) ?? content.widgets.findLast(worthRepeating);
+    holdInView(panel, cell);
+    await show(panel, cell);
   });
 
   return notice;
