@@ -15,6 +15,8 @@ program = Supervised()
 """
 MOMENTS = {
     "before the start": "",
+    "as it stops a supervisor that is still starting": "program._supervisor.terminate()",
+    "after an interrupt meant for the owner": "program._supervisor.send_signal(2)",
     "while the program's own child writes": """
 program.start(["/bin/sh", "-c", "(while :; do mkdir -p $PWD/data; done) & wait"])
 assert eventually((program.folder / "data").exists)

@@ -35,13 +35,19 @@ class Supervised:
         self._last_words, self._read_to = "", 0
         self.processes: list[psutil.Process] = []
         script = Path(__file__).with_name("supervisor.py")
-        self._supervisor = subprocess.Popen(
-            [sys.executable, "-I", "-S", script, str(os.getpid()), self.folder],
-            stdin=subprocess.PIPE,
-            stdout=self._log,
-            stderr=self._log,
-            start_new_session=True,  # out of reach of the kernel's Interrupt
-        )
+        # It inherits the mask. A signal that came before its handlers would leave the folder behind.
+        before = signal.pthread_sigmask(signal.SIG_BLOCK, ())
+        try:
+            signal.pthread_sigmask(signal.SIG_BLOCK, (signal.SIGTERM, signal.SIGINT))
+            self._supervisor = subprocess.Popen(
+                [sys.executable, "-I", "-S", script, str(os.getpid()), self.folder],
+                stdin=subprocess.PIPE,
+                stdout=self._log,
+                stderr=self._log,
+                start_new_session=True,  # out of reach of the kernel's Interrupt
+            )
+        finally:
+            signal.pthread_sigmask(signal.SIG_SETMASK, before)
         self.folder.mkdir(0o700)
         self._write_record({})
 

@@ -22,8 +22,10 @@ def supervise(owner: int, folder: str) -> None:
     wake_up, signalled = os.pipe()
     os.set_blocking(signalled, False)
     signal.set_wakeup_fd(signalled)
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # drops one that was meant for the owner's group
     for number in (*ENDINGS, signal.SIGCHLD):
         signal.signal(number, lambda *_: None)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
     def wait() -> str:
         """Wait a moment, and return what happened: "end", "input" or nothing."""
