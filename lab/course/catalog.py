@@ -60,12 +60,14 @@ def lesson(wanted: str) -> Lesson:
     raise LabError(f"There {trouble} {wanted!r}. The lessons are: {names}.{elsewhere}")
 
 
-def exercises() -> dict[str, tuple[Exercise, Lesson]]:
+def exercises(mentioning: str = "") -> dict[str, tuple[Exercise, Lesson]]:
+    """With `mentioning`, only the checks whose text has that word are loaded."""
     return _by_name(
         "exercise",
         (
             (each.name, (each, it), it.folder / "checks.py")
             for it in lessons()
+            if mentioning.casefold() in it.text_of_checks.casefold()
             for each in it.exercises
         ),
     )
@@ -79,7 +81,7 @@ def exercise(answer: object) -> tuple[Exercise, Lesson]:
             f"Pass the function itself, with no parentheses after its name. This is of the "
             f"type {type(answer).__name__}."
         )
-    if name not in (known := exercises()):
+    if name not in (known := exercises(name)) and name not in (known := exercises()):
         nearest = difflib.get_close_matches(name, known, n=1, cutoff=0.7)
         guess = (
             f"Did you mean {nearest[0]}?"

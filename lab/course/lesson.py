@@ -77,6 +77,10 @@ class Lesson:
             )
         return self.cells[0].text.splitlines()[0].removeprefix(start).strip()
 
+    @property
+    def text_of_checks(self) -> str:
+        return source.text_of(file) if (file := self.folder / "checks.py").exists() else ""
+
     @functools.cached_property
     def exercises(self) -> list[Exercise]:
         if not (file := self.folder / "checks.py").exists():
