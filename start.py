@@ -122,8 +122,8 @@ def install_course() -> None:
     # An attempt with another Python may have left its environment here.
     if not works("-c", f"import pip, sys, uv; sys.exit(sys.version != {sys.version!a})"):
         install_uv()
-    uv_install("Installing JupyterLab and the course", "--editable", ".", "uv")
-    (packages,) = VENV.resolve().glob("lib/*/site-packages")
+    uv_install("Installing JupyterLab and the course", "--editable", ".", "uv", pip_wheel())
+    packages = site_packages()
     # Python reads a .pth file in the locale's encoding, so it must hold no accents.
     for link in packages.glob("*pubsub_lab.pth"):
         link.write_text(os.path.relpath(ROOT, packages))
@@ -132,26 +132,40 @@ def install_course() -> None:
     (packages / "lab" / "__init__.py").write_text(pointer)
 
 
-def install_uv() -> None:
+def site_packages() -> Path:
+    return next(VENV.resolve().glob("lib/*/site-packages"))
+
+
+def pip_wheel() -> str:
+    """The one that came with this Python. A distribution may keep it in a folder of its own."""
+    import sysconfig
+
     try:
-        import ensurepip  # noqa: F401
-        import venv  # noqa: F401
-    except ImportError:
+        import ensurepip
+
+        places = sysconfig.get_config_var("WHEEL_PKG_DIR"), f"{ensurepip.__path__[0]}/_bundled"
+        return max(str(it) for place in places if place for it in Path(place).glob("pip-*.whl"))
+    except (ImportError, ValueError):
         sys.exit(
             "This Python lacks its venv module. On Debian or Ubuntu, run "
             "`sudo apt install python{}.{}-venv`, {}".format(*sys.version_info[:2], AGAIN)
         )
+
+
+def install_uv() -> None:
+    wheel = pip_wheel()
     for leftover in ("bin", "lib"):
         shutil.rmtree(VENV / leftover, ignore_errors=True)
-    step("Making a Python environment in .venv", [sys.executable, "-m", "venv", str(VENV)])
+    # venv would spend seconds on compiling pip. Unpacked, it runs at once, and uv installs it later.
+    venv = [sys.executable, "-m", "venv", "--without-pip", str(VENV)]
+    step("Making a Python environment in .venv", venv)
+    shutil.unpack_archive(wheel, site_packages(), "zip")
     pin = re.findall(r"(?m)^uv==\S+", (ROOT / "requirements.txt").read_text())
     step(
         "Fetching the installer, uv",
         [PYTHON, "-m", "pip", "install", *PIP_OPTIONS, *pin, *FROM_KIT],
         pip_environment(),
     )
-    for bytecode in list(VENV.glob("lib/**/__pycache__")):  # pip's, whose work is now done
-        shutil.rmtree(bytecode)
 
 
 def uv_install(title: str, *arguments: str) -> None:

@@ -75,6 +75,7 @@ def test_a_learner_gets_a_small_install_and_extras_come_when_first_used(clone, o
 
     assert start("setup").returncode == start("doctor").returncode == 0
     assert extras() == []
+    assert str(clone / ".venv") in run(clone / ".venv/bin/pip", "--version").stdout
     assert int(run("du", "-sk", clone / ".venv").stdout.split()[0]) * 1024 < 550e6
     assert "needs the network" in start("test", env=offline).stderr
     assert start("progress", env=offline).returncode == 0

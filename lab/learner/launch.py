@@ -1,6 +1,7 @@
 """Hands this process over to another program: JupyterLab, or a server's own command line."""
 
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -20,7 +21,7 @@ _SERVER_EXTENSIONS = ("lab.learner.in_jupyter=True", "jupyterlab_jupytext=False"
 KERNEL_ENVIRONMENT = {"PYTHONSTARTUP": str(_JUPYTER / "startup.py")}
 
 
-def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
+def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> None:
     """Open the course where it was left. Jupyter makes a random token, and prints its link."""
     home, page = settings.workspace(), f"/lab/tree/{quote(workspace.last_worked_on())}"
     options = {
@@ -38,8 +39,7 @@ def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
     ours = [f"--{key}={value}" for key, value in options.items() if key.split(".")[1] not in given]
     # Jupytext, where an author has it, would wrap the course's saving in its own.
     ours += [f"--ServerApp.jpserver_extensions={each}" for each in _SERVER_EXTENSIONS]
-    environment = {
-        **os.environ,
+    os.environ |= {
         **KERNEL_ENVIRONMENT,
         "LAB_WORKSPACE": str(home),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ.get('PATH', '')}",
@@ -48,9 +48,10 @@ def jupyterlab(arguments: list[str], module: str = "jupyterlab") -> NoReturn:
         "JUPYTER_PREFER_ENV_PATH": "1",
         "JUPYTERHUB_DEFAULT_URL": page,
     }
-    environment.pop("JUPYTER_PATH", None)
+    os.environ.pop("JUPYTER_PATH", None)
     sys.stdout.flush()
-    os.execve(sys.executable, [sys.executable, "-m", module, *ours, *arguments], environment)
+    sys.argv[1:] = [*ours, *arguments]
+    runpy.run_module(module, run_name="__main__")  # a new process would import the lab again
 
 
 def compile_meanwhile() -> None:
@@ -60,7 +61,7 @@ def compile_meanwhile() -> None:
     subprocess.run([*command, f"import {modules}"], check=False)
 
 
-def seat(arguments: list[str]) -> NoReturn:
+def seat(arguments: list[str]) -> None:
     """JupyterLab as JupyterHub starts it, in a container that only the hub can reach."""
     jupyterlab(["--ip=0.0.0.0", *arguments], "jupyterhub.singleuser")
 
