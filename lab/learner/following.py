@@ -30,7 +30,7 @@ def _start_following() -> threading.Thread:
     def follow(shown: object) -> None:
         while True:
             changed_here = progress.changed.wait(_LOOK_EVERY)
-            time.sleep(0.02)  # the card that was clicked is drawn first
+            time.sleep(0.05)  # the card that was clicked is drawn first
             progress.changed.clear()
             if shown != (shown := version(progress.path())) or changed_here:
                 for card in list(_displayed)[::-1]:
