@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,6 +16,7 @@ from lab.grading.verdict import Verdict
 from lab.incidents.dead_ends import sleeps
 from lab.incidents.incident import Health, Incident
 from lab.incidents.server_changes import ServerChanges
+from lab.incidents.service import Service
 from lab.incidents.shop import START, SUBSCRIBERS, Shop
 from lab.servers.cluster import Cluster
 from lab.servers.lifetime import Stoppable
@@ -151,8 +153,8 @@ class RunningIncident(Stoppable):
 
     def _restart_services(self) -> None:
         self.shop.provision()
-        for service in self.shop.services.values():
-            service.start()
+        with ThreadPoolExecutor(len(self.shop.services)) as pool:
+            list(pool.map(Service.start, self.shop.services.values()))
 
     def _wait_for_services(self) -> None:
         """Until each has subscribed or, if it cannot, has said something."""
