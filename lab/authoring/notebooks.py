@@ -4,6 +4,7 @@ docs/writing-a-lesson.md describes the tags.
 """
 
 import ast
+import contextlib
 import itertools
 import json
 import textwrap
@@ -14,7 +15,7 @@ from typing import Any
 import nbformat
 from IPython.core.inputtransformer2 import TransformerManager
 from nbformat import NotebookNode
-from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook
+from nbformat.v4 import new_notebook
 
 from lab.course import catalog, estimate, needs
 from lab.course.lesson import Lesson, defines
@@ -39,7 +40,7 @@ def notebook(lesson: Lesson, *, solved: bool) -> NotebookNode:
     _validate(lesson)
     cells = list(_cells(lesson, solved))
     if solved:
-        cells.insert(1, new_code_cell(_NO_PROGRESS))
+        cells.insert(1, _code(_NO_PROGRESS))
     seen: Counter[str] = Counter()
     for cell in cells:  # ids follow the content, so an edit leaves the other cells' ids alone
         seen[cell.source] += 1
@@ -83,14 +84,14 @@ def _cells(lesson: Lesson, solved: bool) -> Iterator[NotebookNode]:
             text = estimate.FURTHER.sub(lambda _: _going_further(lesson), text)
         if "varying" in tags:
             metadata["tags"] = [*tags, "nbval-ignore-output"]
-        yield (new_code_cell if cell.is_code else new_markdown_cell)(text, metadata=metadata)
+        yield (_code if cell.is_code else _markdown)(text, metadata=metadata)
     if needed := needs.sentence(lesson.needs):
-        yield new_markdown_cell(f"*{needed}*")
+        yield _markdown(f"*{needed}*")
     course = [it for it in catalog.lessons() if it.folders.source == lesson.folders.source]
     onward = [then for it, then in itertools.pairwise(course) if it.name == lesson.name]
     if solved:
         for it in onward:
-            yield new_markdown_cell(f"Next: [{it.number}. {it.title}]({it.notebook.name}).")
+            yield _markdown(f"Next: [{it.number}. {it.title}]({it.notebook.name}).")
     else:
         about = [
             "Run this cell if your progress is not shown below.",
@@ -123,7 +124,7 @@ def _asking(lesson: Lesson, first: Question) -> Iterator[NotebookNode]:
     cells = [_folded(lines, call)]
     if first.observe:
         quoted = (f"> {line}".rstrip() for line in f"**Predict.** {first.stem}".splitlines())
-        cells.insert(0, new_markdown_cell("\n".join(quoted), metadata={"tags": ["predict"]}))
+        cells.insert(0, _markdown("\n".join(quoted), metadata={"tags": ["predict"]}))
     cells[0].id = first.anchor
     yield from cells
 
@@ -142,8 +143,18 @@ def _revealing(question: Question, solved: bool) -> NotebookNode:
 def _folded(comments: list[str], code: str) -> NotebookNode:
     lines = (part for line in comments for part in _wrapped(line))
     text = "\n".join([*(f"# {line}".rstrip() for line in lines), code])
-    cell: NotebookNode = new_code_cell(text, metadata={"jupyter": {"source_hidden": True}})
+    return _code(text, metadata={"jupyter": {"source_hidden": True}})
+
+
+def _markdown(text: str, **fields: object) -> NotebookNode:
+    """nbformat's own makers check each cell against the schema, and `new_notebook` does so again."""
+    usual = {"cell_type": "markdown", "id": "", "source": text, "metadata": {}}
+    cell: NotebookNode = nbformat.from_dict(usual | fields)
     return cell
+
+
+def _code(text: str, **fields: object) -> NotebookNode:
+    return _markdown(text, cell_type="code", outputs=[], execution_count=None, **fields)
 
 
 def _wrapped(line: str) -> list[str]:
@@ -205,6 +216,8 @@ def _validate_questions(lesson: Lesson) -> None:
 
 def _parsed(cell: Cell) -> ast.Module:
     try:
+        with contextlib.suppress(SyntaxError):  # only a %magic or a !command needs the slow way
+            return ast.parse(cell.text)
         return ast.parse(TransformerManager().transform_cell(cell.text))
     except SyntaxError as error:
         raise cell.mistake(
