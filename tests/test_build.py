@@ -82,12 +82,13 @@ def test_an_estimate_follows_the_source(tmp_path):
         + prose("## Going further", 20)
         + "# %%\n"
         + "pass\n" * 60
+        + "# %%\nlab.show.explore(f)\n" * 5
         + '# %% tags=["claim"]\n'
         + "assert True\n" * 600
         + prose("## Recap", 5)
     )
     lesson = Lesson("50_a", "", Folders(*[tmp_path] * 4), incident_ids=("one",))
-    assert estimate.of(lesson) == estimate.Estimate(core=15, whole=50)
+    assert estimate.of(lesson) == estimate.Estimate(core=15, whole=60)
     assert [estimate.in_words(it) for it in (5, 60, 125)] == ["5 min", "1 h", "2 h 5 min"]
 
 

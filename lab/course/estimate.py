@@ -13,8 +13,13 @@ RECAP = re.compile(r"^## Recap$", re.MULTILINE)
 
 WORDS_A_MINUTE, LINES_A_MINUTE = 180, 12
 QUESTION, REQUIREMENT, FURTHER_REQUIREMENT, INCIDENT = 0.5, 1, 2, 10  # minutes, besides reading
+PLAY = 2  # minutes, for a cell that has controls to try or a drill to watch
 STEP = 5
 
+_PLAYS = re.compile(
+    r"lab\.(chat|drill|show\.(bucket|explore|failover|key_events|pattern_playground|permissions"
+    r"|polling|slots))\("
+)
 _UNREAD = {"claim", "observe", "hints", "solution", "why"}
 
 
@@ -57,5 +62,6 @@ def _minutes(lesson: Lesson, cell: Cell, is_core: bool) -> float:
         asked = sum(len(it.requirements) for it in lesson.exercises if defines(cell, it.name))
         return asked * (REQUIREMENT if is_core else FURTHER_REQUIREMENT)
     if cell.is_code:
-        return sum(bool(line.strip()) for line in cell.text.splitlines()) / LINES_A_MINUTE
+        lines = sum(bool(line.strip()) for line in cell.text.splitlines())
+        return lines / LINES_A_MINUTE + PLAY * bool(_PLAYS.search(cell.text))
     return len(cell.text.split()) / WORDS_A_MINUTE + QUESTION * bool(cell.name)
