@@ -23,7 +23,7 @@ from lab.servers.lifetime import Stoppable
 from lab.servers.server import Server
 from lab.waiting import eventually, in_background
 
-_WINDOW, _SETTLING = 8.0, 0.5
+WINDOW, _SETTLING = 8.0, 0.5
 
 
 class RunningIncident(Stoppable):
@@ -99,7 +99,7 @@ class RunningIncident(Stoppable):
             sent = [
                 each
                 for when, each in list(shop.recent.get(kind, ()))
-                if _SETTLING < now - when < _WINDOW
+                if _SETTLING < now - when < WINDOW
             ]
             for name in names if sent else ():
                 done = shop.services[name].done(kind)

@@ -31,6 +31,7 @@ class Bucket:
         self.samples: list[tuple[float, int]] = []
         self.outcome = ""
         self.dropped = False
+        self.ended_at = (publish, read)  # the speeds with which the last run ended
         self.changed = threading.Event()
 
     @property
@@ -48,6 +49,7 @@ class Bucket:
                 self.outcome = self._pour(shop, reader)
         except (OSError, LabError):
             self.outcome = "Stopped, because this cell was run again."
+        self.ended_at = (self.publish, self.read)
         self.changed.set()
 
     def _pour(self, shop: Link, reader: Link) -> str:

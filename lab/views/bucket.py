@@ -67,5 +67,6 @@ class BucketView(Bucket, LiveView):
         canvas.text(axes.left, 12, title, BOLD)
         canvas.upright_text(11, (axes.top + axes.bottom) / 2, "omem, in MiB")
         axes.left_scale()
-        axes.bottom_scale("seconds")
+        speeds = " (the run ended with publish at {:g}, and read at {:g})".format(*self.ended_at)
+        axes.bottom_scale("seconds" + speeds * bool(self.outcome))
         return Picture(canvas, repr(self))

@@ -183,6 +183,8 @@ def _timeline(outcomes: dict[str, Outcome]) -> Picture:
     margin = (max(times) - min(times) or 1) / 20
     across = min(times) - margin, max(times) + margin
     axes = lanes.draw("Each message, by when it was sent", drawn, across, {0: ""}, crowded=True)
-    axes.bottom_scale("seconds since the fault began (shaded while it lasted)")
+    longest = max((length for it in outcomes.values() for _, length in it.spells), default=0)
+    shaded = " (shaded while it lasted)" * (longest > margin / 5)
+    axes.bottom_scale(f"seconds since the fault began{shaded}")
     lines = (f"{name}: {it.lost} lost, {it.duplicated} duplicated" for name, it in outcomes.items())
     return Picture(axes.canvas, "\n".join(lines))

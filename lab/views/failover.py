@@ -3,6 +3,7 @@
 import base64
 import html
 import threading
+from collections.abc import Sequence
 from typing import Any
 
 from lab.errors import LabError
@@ -85,7 +86,7 @@ class FailoverTheatre(Card):
         )
         steps = "".join(
             button(
-                f"{each.at:.1f} s: {_step_name(each)}",
+                f"{each.at:.1f} s: {_step_name(each, moments[:n])}",
                 "step",
                 str(n),
                 pressed=str(each is moment).lower(),
@@ -127,7 +128,7 @@ def _summary(take: Take) -> str:
 
 def _headline(take: Take, moment: Moment) -> tuple[str, str]:
     if len(moment.primaries) == 2:
-        return "Two primaries. Each takes orders, and neither passes them on.", RED
+        return "Two primaries. Each takes orders, and neither passes them to the other.", RED
     if not moment.primaries:
         return "No primary. Sentinel waits two seconds, to be sure that A has gone.", AMBER
     if moment.attached.get(CHECKOUT) in moment.primaries:
@@ -137,7 +138,13 @@ def _headline(take: Take, moment: Moment) -> tuple[str, str]:
     return "The checkout cannot reach a primary, and its calls raise errors.", AMBER
 
 
-def _step_name(moment: Moment) -> str:
+def _step_name(moment: Moment, earlier: Sequence[Moment]) -> str:
+    if not earlier or _stage(earlier[-1]) != _stage(moment):
+        return _stage(moment)
+    return "links change"
+
+
+def _stage(moment: Moment) -> str:
     if "B" not in moment.primaries:
         return "calm" if moment.primaries else "A down"
     if moment.named == "A":

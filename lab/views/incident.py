@@ -5,6 +5,7 @@ from collections.abc import Iterable, Mapping
 
 from lab.incidents.history import History
 from lab.incidents.incident import Incident
+from lab.incidents.running import WINDOW
 from lab.views.base import Html
 from lab.views.card import button, link
 from lab.views.markup import AMBER, BLUE, GREEN, GREY, MONO, RED, card, paragraphs
@@ -85,7 +86,8 @@ def health(history: History) -> str:
     return (
         f'<div style="{layout}">{"".join(cells)}</div>'
         f"<div>Time runs to the right, and it is now {clock(history.now)}. "
-        f"A bar is thick while something is wrong. {legend}</div>"
+        "A bar is thick while something is wrong, and pauses for a check. "
+        f"It looks back {WINDOW:g} s, so a repair takes that long to show. {legend}</div>"
     )
 
 
