@@ -16,7 +16,7 @@ news
 
 # %% [markdown]
 """
-Now send some news, and watch the box above. `r` is an ordinary [redis-py](https://redis.readthedocs.io) client, the same one that you would use at work.
+Now send some news, and watch the box above. `r` is an ordinary [redis-py](https://redis.readthedocs.io) client, the same one that you would use at work. There you would write `redis.Redis(host=..., port=..., username=..., password=...)`, and `server.client()` makes just that call, with this server's details.
 """
 
 # %%
@@ -140,9 +140,9 @@ Your answer need not look like ours. Any answer that behaves correctly passes, e
 
 ## The course
 
-Each lesson answers one question. Its **core** does that, with one exercise and a recap. The other exercises, and most of what goes wrong in production, come under "Going further", which you may skip.
+Each lesson answers one question. Its **core** does that, with one exercise and a recap. The other exercises, and most of what goes wrong in production, come under "Going further", which you may skip. From lesson 14 on there are also **incidents**: the whole shop runs with one fault in it, for you to find and repair.
 
-The map below shows where you stand, and estimates how long each lesson takes. Choose a route on it, and **Continue** will follow that route. Every lesson starts its own server, so you can also skip about, but take [03](03_subscribe_and_publish.ipynb) before any that follow it.
+The map below shows where you stand, and estimates how long each lesson takes. Choose a route on it, and **Continue** will follow that route. Every lesson starts its own server, so you can also skip about, but take the cores of [01](01_why_pubsub.ipynb) and [03](03_subscribe_and_publish.ipynb) before any lesson after 03.
 """
 
 # %%

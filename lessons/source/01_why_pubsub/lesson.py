@@ -68,7 +68,7 @@ The rest fall evenly in between, so the average wait is half the interval: about
 
 # %% [markdown]
 """
-Could a shorter interval put that right? Look at the second chart, which counts the requests that found nothing new. A poller that asks ten times as often is ten times as prompt, but it also sends ten times as many requests.
+Could a shorter interval put that right? Look at the second chart, which counts the requests that found nothing new. A poller that asks ten times as often is ten times as prompt, but it sends ten times as many requests, and nearly all the extra ones find nothing.
 
 It goes on sending them all night, when there are no orders at all. Suppose that a hundred dashboards each ask every 50 ms, and the shop sells once a minute. Every sale then costs 120,000 requests.
 

@@ -82,7 +82,9 @@ def _(trial: Trial) -> str:
     nodes = {slot * 3 // SLOTS for slot in slots}
     if len(slots) <= 6 or len(nodes) < 3:  # so few slots cannot be shared out evenly for long
         advice = "Orders that share a tag are all on one node. Let the tag be the order's own."
-        happened = f"They share {len(slots)}, on {len(nodes)} of the nodes."
+        happened = (
+            f"The number of slots that they use is {len(slots)}, on {len(nodes)} of the 3 nodes."
+        )
         trial.wrong("hot slot", "Many slots, on every node.", happened, advice)
     return "Each order's channels share a slot, and the orders spread across the cluster."
 

@@ -20,7 +20,7 @@ cluster
 """
 The nodes need a rule for who holds which key. So a cluster turns each name into a number from 0 to 16,383, which is called its **slot**. The same name always gives the same slot.
 
-The list above shows two kinds of node. A **primary** owns some of the 16,384 slots, and holds their keys. A **replica** keeps a copy of one primary's keys, so that it can take over if that primary dies.
+The list above shows two kinds of node. Those with slots beside them are **primaries**: each owns some of the 16,384 slots, and holds their keys. A **replica** keeps a copy of one primary's keys, so that it can take over if that primary dies.
 
 A primary together with its replicas is called a **shard**. This cluster has three shards: A with A1, B with B1, and C with C1.
 
@@ -103,7 +103,7 @@ The channels that you have used so far are called **classic** channels. You choo
 | `PUBLISH` | `SPUBLISH` |
 | `UNSUBSCRIBE` | `SUNSUBSCRIBE` |
 
-Change publishers and subscribers together, because the two kinds never mix.
+Change publishers and subscribers together, because neither kind hears the other.
 
 Edit these names to see the slot of each, and the primary that owns that slot.
 """
@@ -295,9 +295,9 @@ On 30 nodes, every `PUBLISH` would cost 29 copies, and every `SPUBLISH` would st
 
 ### Two families
 
-Suppose that the shop changes its publishers to `SPUBLISH`, and leaves its subscribers for next week. Will they still hear?
+Suppose that the shop changes its publishers to `SPUBLISH`, and leaves its subscribers for next week. Nothing raises an error, so it is worth seeing once what that mistake looks like.
 
-We can try that without a cluster, because the sharded commands work on a single server too. One subscriber below holds the classic channel `prices`, and even the pattern `*`. The other holds the sharded channel `prices`.
+We can try it without a cluster, because the sharded commands work on a single server too. One subscriber below holds the classic channel `prices`, and even the pattern `*`. The other holds the sharded channel `prices`.
 """
 
 # %%
@@ -318,7 +318,7 @@ assert r.publish("prices", "sent by PUBLISH") == 2  # the classic channel, and i
 
 # %% [markdown]
 """
-The classic subscriber heard nothing. Sharded and classic channels never mix, even when they have the same name. So change publishers and subscribers together. You can do that while you still have a single server.
+The classic subscriber heard nothing. A sharded channel and a classic one are separate, even when they have the same name. The easiest time to change over is while you still have a single server.
 
 There are no sharded patterns, either. The names that match a pattern could be in any slot, so no one shard could serve them all.
 

@@ -175,7 +175,7 @@ The reply to `PUBLISH` is only an integer, so that one could not be mistaken for
 
 Even `PING` changes its reply in subscriber context. As you saw above, it answers with an array that starts with `pong`. A subscriber can then read every such frame in the same way, by looking at its first item.
 
-Commands are frames too: a client sends each one as an array of strings. Tick **Bytes** in the console at the top, and you will see that `SUBSCRIBE orders:paid` went out as `*2\r\n$9\r\nSUBSCRIBE\r\n$11\r\norders:paid\r\n`.
+Commands are frames too: a client sends each one as an array of strings. Tick **Bytes** in the console at the top, and scroll up to its first command. You will see that `SUBSCRIBE orders:paid` went out as `*2\r\n$9\r\nSUBSCRIBE\r\n$11\r\norders:paid\r\n`.
 
 You can build frames yourself. Python has no f-strings for bytes, but `%` does the same job, with `%d` for a number and `%s` for other bytes. Here are an integer and a simple string. Notice, too, that text and its bytes can differ in length.
 """
@@ -325,7 +325,7 @@ Try `GET boxes` in both consoles, with **Bytes** ticked.
 
 You can do the same in the real `valkey-cli`. In a terminal in the course's folder, run `python3 start.py cli --lesson 05 -3` for RESP3, or end it with `-2` for RESP2, which is the default.
 
-So the warehouse has two cures. It can speak RESP3, or it can publish on a second connection, which works in either version. The second is the usual one, and is why redis-py gives each `PubSub` a connection of its own.
+So the warehouse has two cures. It can speak RESP3, or it can publish on a second connection, which works in either version. The second is the usual one.
 
 ## Going further
 
@@ -620,10 +620,11 @@ This version discards the news that it reads, and it may leave unread frames for
 - In RESP2, a message and a reply can be the same bytes. So a subscribed connection may only subscribe, unsubscribe, `PING`, `QUIT` and `RESET`.
 - `RESET` ends every subscription, but it also logs you out.
 - RESP3 starts each push with `>`, which lifts the restriction. Each connection chooses its own version.
-- redis-py gives each `PubSub` a connection of its own, in either version. That is usually what you want.
+- A second connection for commands works in either version, and is usually what you want.
 
 From "Going further":
 
+- redis-py gives each `PubSub` a connection of its own.
 - On a shared connection, replies wait behind messages, and you must sort the frames yourself.
 
 Four questions, to see what has stuck. The last draws on "Going further".

@@ -149,7 +149,7 @@ assert bucket.dropped and bucket.peak > 1024 * 1024 and bucket.samples[0][1] == 
 
 # %% [markdown]
 """
-Notice that the line starts flat. The operating system has buffers of its own for each connection, and those fill first. So by the time that `omem` leaves zero, the subscriber is already behind: on Linux, by megabytes.
+Notice that the line starts flat. The operating system has buffers of its own for each connection, and those fill first. So by the time that `omem` leaves zero, the subscriber is already behind: on Linux, by megabytes. In the slow run, the line stays over the soft limit for 3 to 4 seconds, since the server counts that time in whole seconds.
 
 ## Finding the culprit
 

@@ -87,6 +87,7 @@ ANSWERS = {
                     pass
         """),
         Wrong("stores a job for each body", change={"in bodies": "in bodies[:2]"}),
+        Wrong("publishes each id on `jobs`", says="DataError", change={"str(job_id)": "job_id"}),
         Wrong(
             "publishes each id on `jobs`", says="UUID(", change={".fetchone()[0]": ".fetchone()"}
         ),

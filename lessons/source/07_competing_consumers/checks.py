@@ -164,7 +164,12 @@ def _(trial: Trial) -> None:
         ids = sorted(map(str, jobs.rows().keys() - older.keys()))
         if (heard := _announced(pane)) != ids:
             expected = f"The new ids, one to a message: {brief(ids)}."
-            trial.wrong("not announced", expected, f"`jobs` carried {brief(heard)}.")
+            advice = (
+                "If you call `publish`, did it raise into your `except`? redis-py refuses a `UUID` "
+                "with `DataError`, which is a `RedisError`: publish `str(id)`."
+            )
+            happened = f"`jobs` carried {brief(heard)}."
+            trial.wrong("not announced", expected, happened, "" if heard else advice)
 
 
 @submit.requirement("commits before it publishes")

@@ -36,15 +36,16 @@ orders = range(1, 11)
 for order in orders:
     r.publish("jobs", order)  # PUBLISH jobs 1
 
-packed = []
-for worker in workers:
+packed = {}
+for number, worker in enumerate(workers, start=1):
     worker.catch_up()
-    packed += [int(message.data) for message in worker.messages]
+    packed[f"worker {number}"] = [int(message.data) for message in worker.messages]
     worker.close()
-lab.show.timeline(orders, {"packed": packed})
+parcels = [order for its in packed.values() for order in its]
+lab.show.timeline(orders, packed | {"customers": parcels})
 
 # %% tags=["observe"]
-f"The workers packed {len(packed)} parcels."
+f"The workers packed {len(parcels)} parcels."
 
 # %% [markdown] tags=["answer"]
 """
@@ -387,7 +388,7 @@ Every worker that tries so soon changes no row, and concludes that someone else 
 Write the checkout's side, so that a worker can claim every job that it hears of. `client` is a redis-py client of the broker, the Pub/Sub server.
 
 - Insert a job for each dict in `bodies`: all of them, or none. If an insert fails, let its exception out.
-- Publish each new job's id on `jobs`.
+- Publish each new job's id on `jobs`. It comes back as a `UUID`, so publish `str(job_id)`.
 - If the broker is down, `publish` raises a `redis.RedisError`. The jobs are stored all the same, so return as usual.
 
 *About eight lines.*

@@ -2,7 +2,7 @@
 """
 # 08. Keyspace events: can the server tell me what changed?
 
-Each shopper's session is a key that expires. When a session expires, the shop wants to put the tins in its basket back on the shelf.
+Each shopper's session is a key that **expires**: `SET session:7 basket EX 1800` tells the server to delete it after 1,800 seconds, and `EXPIRE` gives such a limit to a key that exists. When a session expires, the shop wants to put the tins in its basket back on the shelf.
 
 Today a script finds out by polling. Again and again, it lists all the sessions with `SCAN`, and compares the list with the one before. Here is one round of that, in which one session out of 5,000 has gone.
 """
@@ -112,13 +112,13 @@ Each of the other flags turns on one **class** of events, which is a group of re
 |---|---|
 | `g` | general commands, such as `DEL`, `EXPIRE` and `RENAME` |
 | `$` | commands on strings, such as `SET` |
-| `l`, `h`, `s`, `z`, `t` | commands on lists, hashes, sets, sorted sets and streams, in that order |
+| `l`, `h`, `s`, `z`, `t` | commands on the other types of value: lists, hashes, sets, sorted sets and streams, in that order |
 | `x` | a key that has expired |
 | `e` | a key that was **evicted**: deleted by the server, to free memory |
 | `n` | a key that is new (since Redis 7.0) |
 | `m` | a read that missed, because there was no such key |
 
-Try the flags below. The tick boxes and the console share a server of their own. Type `SET a 1 EX 2`, and wait two seconds. Then tick other boxes, and see which of them announce `RPUSH list x`, `DEL list` and `GET nothing`.
+Try the flags below. The tick boxes and the console share a server of their own. Any box that is not in the table is for a rarer class, which you can ignore. Type `SET a 1 EX 2`, and wait two seconds. Then tick other boxes, and see which of them announce `RPUSH list x`, `DEL list` and `GET nothing`.
 """
 
 # %%

@@ -42,7 +42,7 @@ run_through(lambda link: None)
 
 # %% [markdown]
 """
-Our first real fault is the command `CLIENT KILL`, which makes the server hang up on a client. The server does the same by itself to the slow subscribers of [lesson 06](06_slow_subscribers.ipynb).
+Our first real fault is the command `CLIENT KILL`, which makes the server hang up on a client. The server does the same by itself to the slow subscribers of [lesson 06](06_slow_subscribers.ipynb). If you took that lesson, you have half of the next answer. The other half is what becomes of the updates in between.
 """
 
 # %% [markdown] tags=["predict"] name="after-client-kill"
@@ -168,7 +168,7 @@ assert timeline("restart").counts["dashboard"]["lost"] == 3
 
 Nothing can bring those messages back. What you can do is notice the **gap**, the stretch in which you may have missed some. Then you can **resync**: load the current state from wherever it is kept. For the dashboard, that means reading the real stock figures again.
 
-That extra confirmation says that a gap has just ended, so **resync at every confirmation**. Do not do it sooner, or a change could fall between the load and the subscription.
+After `CLIENT KILL` and after the restart, the dashboard read an extra `subscribe` confirmation. That says that a gap has just ended, so **resync at every confirmation**. Do not do it sooner, or a change could fall between the load and the subscription.
 
 Another way to notice a gap is to number the messages. Each publisher puts two things in every message: its own name, and a **sequence number** that counts 1, 2, 3 and so on. A subscriber that sees 3 and then 7 knows that it has missed three messages.
 

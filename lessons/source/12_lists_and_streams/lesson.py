@@ -137,7 +137,7 @@ f"The slowest took {max(delays.values()) / delays.get('Pub/Sub', min(delays.valu
 
 # %% [markdown] tags=["answer"]
 """
-With each tool, the message makes one trip to the server, and one trip from there to the reader. So Pub/Sub is not quicker in any way that matters, and on some runs it is not quicker at all.
+With each tool, the message makes one trip to the server, and one trip from there to the reader. So Pub/Sub is not quicker in any way that matters, and on some runs it is not quicker at all: a ratio of 1.0 means that Pub/Sub was itself the slowest, or nearly.
 """
 
 # %% [markdown]

@@ -644,7 +644,7 @@ This `client` never reconnects in silence. While the broker is down, it raises `
 
 - No user may be disconnected for that.
 - Keep trying to connect, several times a second.
-- After the first `sync` of a new connection, send every user a notice that starts with `*`, since they may have missed messages.
+- After the first `sync` of a new connection, send every user a notice that starts with `*`, since they may have missed messages. The very first connection counts too, if that is simpler.
 """
 
 # %% tags=["stub"]
@@ -738,7 +738,7 @@ One gap is left. For 0.05 s or so after the first user enters a room, the worker
 
 # %% [markdown]
 """
-Here is your chat, running on your `ChatWorker`. Type in both windows. Then run `server.restart()` in a new cell, watch for the notice, and type again.
+Here is your chat, running on your `ChatWorker`. Type in both windows. Then run `server.restart()` in a new cell, watch for a new notice, and type again.
 """
 
 # %%

@@ -8,7 +8,7 @@ The shop has four **services**. Each is a short redis-py program, which runs as 
 
 | Service | Its job |
 |---|---|
-| `checkout` | Takes each order, and publishes it. |
+| `checkout` | Takes each order, listens a moment in case the fraud team objects, and publishes it. |
 | `mailer`, `warehouse` | Subscribe to the orders, and act once on each. |
 | `dashboard` | Shows photos, and follows a parcel for each customer who is viewing one. |
 
@@ -57,7 +57,7 @@ if lab.desk().incident.id == "healthy":
 
 # %% [markdown]
 """
-**Is anyone behind?** A subscriber that keeps up has an `omem` at or near 0. The server's limits say how far behind one may fall, and a counter says how many it has dropped for passing them. Redis 7.2 has no such counter, so there you get `None`, and must read the log.
+**Is anyone behind?** A subscriber that keeps up has an `omem` at or near 0, and one whose `sub` and `psub` are both 0 has no subscription. The server's limits say how far behind one may fall, and a counter says how many it has dropped for passing them. Redis 7.2 has no such counter, so there you get `None`, and must read the log.
 
 The limits come as one string. It names each class of client, and gives three numbers for it. The first of those is the hard limit, in bytes, where 0 means that there is none.
 """
@@ -65,8 +65,9 @@ The limits come as one string. It names each class of client, and gives three nu
 # %% tags=["varying"]
 r = lab.desk().incident.server.client(client_name="you")
 
-for client in r.client_list(_type="pubsub"):  # CLIENT LIST TYPE pubsub
-    print({field: client[field] for field in ("name", "sub", "psub", "omem")})
+for client in r.client_list():  # CLIENT LIST
+    if client["name"] in ("mailer", "warehouse") or "P" in client["flags"]:  # P is for Pub/Sub
+        print({field: client[field] for field in ("name", "sub", "psub", "omem")})
 
 limits = r.config_get("client-output-buffer-limit")["client-output-buffer-limit"]
 print("Limits:", limits)
@@ -80,7 +81,7 @@ assert (
 
 # %% [markdown]
 """
-**Is anyone being turned away?** The server may refuse a user who lacks a right, or refuse a connection because it is full.
+**Is anyone being turned away?** The server may refuse a user who lacks a right, or refuse a connection because it is full. It may be full for only a moment at a time, so trust the counter `rejected_connections` more than one look at who is connected.
 
 Each entry of the ACL log gives a `reason`: `"auth"`, `"command"`, `"key"` or `"channel"`. The server keeps 128 entries, but hands over only the latest 10 unless you ask for more.
 """
@@ -91,7 +92,8 @@ from collections import Counter
 r = lab.desk().incident.server.client(client_name="you")
 
 print("Refused:", [entry["reason"] for entry in r.acl_log(128)])  # ACL LOG 128
-print("Connected:", r.info("clients")["connected_clients"], "of", r.config_get("maxclients"))
+print("Connected:", r.info()["connected_clients"], "of", r.config_get("maxclients")["maxclients"])
+print("Turned away:", r.info("stats")["rejected_connections"])
 print(Counter(client["name"] for client in r.client_list()))
 
 # %% tags=["claim"]
@@ -209,7 +211,7 @@ And your repair must not:
 - subscribe again, or keep a processor busy, while nothing is wrong;
 - keep something that grows for ever, though a subscriber may remember 10,000 orders.
 
-### The same from code
+### The desk, from code
 
 | To | Run |
 |---|---|

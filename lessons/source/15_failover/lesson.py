@@ -186,7 +186,7 @@ There are three more things to try.
 
 1. Make the checkout **follow Sentinel** too. Who loses orders now? Why are a few stream entries still lost?
 2. Give the checkout a **fixed address**. Which subscribers never hear from it again?
-3. **Crash the primary.** Why do the dashboard and the stream lose nothing in silence now? What becomes of the mailer?
+3. Set the checkout back to **asks on connecting**, and press **Crash the primary**. Why do the dashboard and the stream lose nothing in silence now? What becomes of the mailer?
 
 The next cell runs the second of those from code. Last night's checkout was like this one, except that it had no stream, so nothing raised an error.
 """

@@ -415,7 +415,7 @@ with shop.pubsub() as pubsub:
 
 # %% [markdown]
 """
-**Without `CONFIG`,** settings belong in the provider's console, or in your deployment's files. ElastiCache calls them a parameter group, though its serverless caches have none. Remove any `CONFIG SET` that your code sends as it starts.
+**Without `CONFIG`,** settings belong in the provider's console, or in your deployment's files. ElastiCache keeps settings in a parameter group, though its serverless caches have none. Remove any `CONFIG SET` that your code sends as it starts.
 
 You cannot read a setting either, but you can test for its effect. To learn whether expiries are announced, let a key of your own expire, and listen.
 """

@@ -94,7 +94,7 @@ A crash would at least have been noticed. This failure looks like success.
 
 # %% [markdown]
 """
-The drill failed this program, but not for losing messages. No subscriber can hear what is published while it is away, and the drill asks only for what Pub/Sub can give:
+The drill failed this program, and asked for something called `resync`. It was not for losing messages. No subscriber can hear what is published while it is away, and the drill asks only for what Pub/Sub can give:
 
 1. **Come back**, within a time that we call the drill's **patience**. It is 20 seconds unless you say otherwise.
 2. Once back, **lose nothing more**, and **print nothing twice**.
@@ -180,7 +180,9 @@ assert careful.survived and careful.outcomes["killed-connection"].lost > 0
 
 # %% [markdown]
 """
-It still loses messages, and it passes. The blue triangle, which marks its `resync`, now comes after the last cross.
+It still loses messages, and it passes. No cross now comes after the blue triangle, which marks its `resync`.
+
+**Recovered in** counts only the program's own time. It starts when the fault ends, and leaves out the quarter of a second for which the drill held `SUBSCRIBE` back, so the gap in the picture is longer.
 
 ## Seven faults
 
