@@ -87,6 +87,21 @@ def test_after_a_shutdown_the_course_opens_where_it_was_and_carries_on(new_page,
         carry_on(notebook)
 
 
+def test_a_link_to_a_cell_comes_before_the_learners_place(new_page, workspace):
+    command("setup")
+    stored = json.loads((file := workspace / f"{LESSON}.ipynb").read_text())
+    stored["metadata"]["pubsub_lab_place"] = stored["cells"][4]["id"]
+    file.write_text(json.dumps(stored))
+    *_, question = (it for it in catalog.lesson(LESSON).questions.values() if it.observe)
+    progress.guess(question.key, "0", right=False)
+    with jupyterlab() as (_, link):
+        (page := new_page()).goto(link.replace(LESSON, "00_start_here"))
+        (notebook := Notebook(page)).follow("Back to 03", LESSON)
+        expect(notebook.panel.locator(".jp-Cell").last).to_be_attached()
+        asked = notebook.panel.locator(".jp-Cell.jp-mod-active", has_text="Predict.")
+        expect(asked).to_be_in_viewport()
+
+
 def test_a_reload_stays_live_and_a_restart_or_a_killed_server_says_so(new_page, workspace):
     with jupyterlab() as (process, link):
         notebook = begin(page := new_page(), link)

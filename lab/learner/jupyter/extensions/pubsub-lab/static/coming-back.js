@@ -31,15 +31,16 @@ export function install({ app, tracker, actions, Widget }) {
     await panel.content.scrollToCell(cell, "center");
   }
 
-  // A busy browser adds the cells after JupyterLab has given up its scroll, and cards grow later.
-  function holdInView({ content }, cell) {
+  // A busy browser may add the cell only after JupyterLab has given up its scroll.
+  function showIfLate(panel, cell) {
     const growth = new ResizeObserver(() => {
-      if (content.activeCell !== cell || !cell?.node.isConnected) return;
-      content.scrollToItem(content.activeCellIndex, "center").catch(() => {});
+      if (!cell.node.isConnected) return;
+      growth.disconnect();
+      if (panel.content.activeCell === cell) cell.node.scrollIntoView({ block: "center" });
     });
-    growth.observe(content.viewportNode);
+    growth.observe(panel.content.viewportNode);
     for (const kind of ["wheel", "pointerdown", "keydown"]) {
-      document.addEventListener(kind, () => growth.disconnect(), { capture: true, once: true });
+      panel.node.addEventListener(kind, () => growth.disconnect(), { capture: true, once: true });
     }
   }
 
@@ -112,9 +113,14 @@ export function install({ app, tracker, actions, Widget }) {
       if (["restarting", "autorestarting", "dead"].includes(status)) banner.show("earlier");
     });
     session.kernelChanged.connect(offerIfNew);
+
+    let linked = false; // a link to a cell or a heading comes before the learner's place
+    const follow = content.setFragment.bind(content);
+    content.setFragment = (fragment) => ((linked ||= fragment.length > 1), follow(fragment));
     await Promise.all([context.ready, panel.revealed]);
     const cell = place(panel) ?? content.widgets.findLast(worthRepeating);
-    holdInView(panel, cell);
+    if (linked || !cell) return;
+    showIfLate(panel, cell);
     await show(panel, cell);
   });
 
