@@ -18,7 +18,7 @@ STEP = 5
 
 _PLAYS = re.compile(
     r"lab\.(chat|drill|show\.(bucket|explore|failover|key_events|pattern_playground|permissions"
-    r"|polling|slots))\("
+    r"|polling|slots))\(|= lab\.web\("
 )
 _UNREAD = {"claim", "observe", "hints", "solution", "why"}
 

@@ -142,7 +142,7 @@ Your answer need not look like ours. Any answer that behaves correctly passes, e
 
 Each lesson answers one question. Its **core** does that, with one exercise and a recap. The other exercises, and most of what goes wrong in production, come under "Going further", which you may skip. From lesson 14 on there are also **incidents**: the whole shop runs with one fault in it, for you to find and repair.
 
-The map below shows where you stand, and estimates how long each lesson takes. Choose a route on it, and **Continue** will follow that route. Every lesson starts its own server, so you can also skip about, but take the cores of [01](01_why_pubsub.ipynb) and [03](03_subscribe_and_publish.ipynb) before any lesson after 03.
+The map below shows where you stand, and estimates how long each lesson takes. Choose a route on it, and **Continue** will follow that route. Every lesson starts its own server, so you can also skip about, but take [03](03_subscribe_and_publish.ipynb) before any that follow it. If Pub/Sub is new to you, begin with [01](01_why_pubsub.ipynb), which says what it is for.
 """
 
 # %%

@@ -118,7 +118,7 @@ Each of the other flags turns on one **class** of events, which is a group of re
 | `n` | a key that is new (since Redis 7.0) |
 | `m` | a read that missed, because there was no such key |
 
-Try the flags below. The tick boxes and the console share a server of their own. Any box that is not in the table is for a rarer class, which you can ignore. Type `SET a 1 EX 2`, and wait two seconds. Then tick other boxes, and see which of them announce `RPUSH list x`, `DEL list` and `GET nothing`.
+Try the flags below. The tick boxes and the console share a server of their own. Apart from `A`, a box that is in neither table is for a rarer class, which you can ignore. Type `SET a 1 EX 2`, and wait two seconds. Then tick other boxes, and see which of them announce `RPUSH list x`, `DEL list` and `GET nothing`.
 """
 
 # %%

@@ -57,7 +57,7 @@ if lab.desk().incident.id == "healthy":
 
 # %% [markdown]
 """
-**Is anyone behind?** A subscriber that keeps up has an `omem` at or near 0, and one whose `sub` and `psub` are both 0 has no subscription. The server's limits say how far behind one may fall, and a counter says how many it has dropped for passing them. Redis 7.2 has no such counter, so there you get `None`, and must read the log.
+**Is anyone behind?** A subscriber that keeps up has an `omem` at or near 0, and one whose `sub`, `psub` and `ssub` are all 0 has no subscription on this server. (In a cluster, ask each node.) The server's limits say how far behind one may fall, and a counter says how many it has dropped for passing them. Redis 7.2 has no such counter, so there you get `None`, and must read the log.
 
 The limits come as one string. It names each class of client, and gives three numbers for it. The first of those is the hard limit, in bytes, where 0 means that there is none.
 """
@@ -67,7 +67,7 @@ r = lab.desk().incident.server.client(client_name="you")
 
 for client in r.client_list():  # CLIENT LIST
     if client["name"] in ("mailer", "warehouse") or "P" in client["flags"]:  # P is for Pub/Sub
-        print({field: client[field] for field in ("name", "sub", "psub", "omem")})
+        print({field: client[field] for field in ("name", "sub", "psub", "ssub", "omem")})
 
 limits = r.config_get("client-output-buffer-limit")["client-output-buffer-limit"]
 print("Limits:", limits)

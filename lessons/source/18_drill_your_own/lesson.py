@@ -94,7 +94,7 @@ A crash would at least have been noticed. This failure looks like success.
 
 # %% [markdown]
 """
-The drill failed this program, and asked for something called `resync`. It was not for losing messages. No subscriber can hear what is published while it is away, and the drill asks only for what Pub/Sub can give:
+The drill failed this program, and asked it for a line, `resync`. It did not fail it for losing messages. No subscriber can hear what is published while it is away, and the drill asks only for what Pub/Sub can give:
 
 1. **Come back**, within a time that we call the drill's **patience**. It is 20 seconds unless you say otherwise.
 2. Once back, **lose nothing more**, and **print nothing twice**.
