@@ -4,6 +4,7 @@ import json
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -39,27 +40,32 @@ def after_run_all(python: str | Path, lesson: Path) -> float:
     return float(size / 1e6)
 
 
+def install(commit: str, folder: str) -> Callable[[str], float]:
+    """A learner's install, with no extras. Returns what measures a lesson in it."""
+    for command in (
+        ["git", "clone", "-q", str(ROOT), "."],
+        ["git", "checkout", "-q", commit],
+        [sys.executable, "start.py", "setup"],
+    ):
+        subprocess.run(command, cwd=folder, check=True, **QUIET)
+
+    def measure(name: str) -> float:
+        return after_run_all(Path(folder, ".venv/bin/python"), Path(folder, "lessons", name))
+
+    measure("01_why_pubsub.ipynb")  # compiling the imports takes memory too
+    return measure
+
+
 @row
 def memory() -> None:
-    with tempfile.TemporaryDirectory() as old:
-        for command in (
-            ["git", "clone", "-q", str(ROOT), "."],
-            ["git", "checkout", "-q", FIRST_RELEASE],
-            [sys.executable, "start.py", "setup"],
-        ):
-            subprocess.run(command, cwd=old, check=True, **QUIET)
+    with tempfile.TemporaryDirectory() as new, tempfile.TemporaryDirectory() as old:
+        today, at_first = install("HEAD", new), install(FIRST_RELEASE, old)
         for lesson in (each for each in catalog.lessons() if "docker" not in each.needs):
-            what, now = (
-                f"Lesson {lesson.number} after Run All",
-                after_run_all(sys.executable, lesson.notebook),
-            )
-            if (first := Path(old, "lessons", lesson.notebook.name)).exists():
-                then = after_run_all(Path(old, ".venv/bin/python"), first)
-                report(
-                    what,
-                    f"{now:.0f} MB against {then:.0f} MB",
-                    "no more than at first",
-                    round(now) <= round(then),
-                )
+            what, name = f"Lesson {lesson.number} after Run All", lesson.notebook.name
+            now = today(name)
+            if Path(old, "lessons", name).exists():
+                then = at_first(name)
+                figures = f"{now:.0f} MB against {then:.0f} MB"
+                report(what, figures, "no more than at first", round(now) <= round(then))
             else:
                 report(what, f"{now:.0f} MB", "under 200 MB", now < 200)
