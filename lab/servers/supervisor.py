@@ -8,10 +8,10 @@ when that input closes, when the process OWNER is no longer its parent (a forked
 pipe open), or on SIGTERM. This imports little, since every server's start and stop wait for it.
 """
 
+import _signal as signal  # type: ignore[import-not-found]  # `signal` would import enum as well
 import marshal
 import os
 import select
-import signal
 import sys
 import time
 
