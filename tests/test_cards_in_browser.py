@@ -50,6 +50,7 @@ def test_a_prediction_is_missed_by_keyboard_and_put_right_in_the_review(notebook
     assert (guess.first, guess.right, guess.reviewed) == ("A `WRONGTYPE` error", False, True)
 
 
+@pytest.mark.long
 def test_help_is_asked_for_and_outlives_the_kernel(notebook):
     wrong = "def announce(client, text): return 0"
     verdict = notebook.answer("announce", wrong)
@@ -75,6 +76,7 @@ def test_help_is_asked_for_and_outlives_the_kernel(notebook):
     expect(verdict).to_contain_text(re.compile(r"Yours.*c\.publish.*Ours.*client\.publish", re.S))
 
 
+@pytest.mark.long
 def test_the_map_is_current_without_being_run_and_a_lesson_resets(notebook, workspace):
     press(notebook.card("Your route"), "On call")
     notebook.follow("Continue: 03", "03_subscribe_and_publish")

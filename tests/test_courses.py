@@ -39,6 +39,7 @@ def add_incident(course, name, text):
     (course / "incidents" / name / "incident.py").write_text(text)
 
 
+@pytest.mark.long
 def test_it_is_built_tested_delivered_mapped_and_on_the_board(course, workspace, tmp_path):
     here = {"cwd": course.parent, "env": {"LAB_COURSES": "mine"}}
     assert f"{LESSON}.ipynb is missing" in command("setup", **here).stdout

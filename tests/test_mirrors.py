@@ -100,6 +100,7 @@ def test_an_untrusted_index_is_named_as_that(mirror, tmp_path):
     assert "certificate is not trusted" in result.stderr
 
 
+@pytest.mark.long
 def test_the_installer_itself_is_fetched_with_the_same_trust(mirror, tmp_path):
     for name in ("start.py", "requirements.txt", "pyproject.toml"):
         shutil.copy(ROOT / name, tmp_path)
