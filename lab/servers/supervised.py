@@ -66,14 +66,16 @@ class Supervised:
 
     def wait_until_spawned(self) -> None:
         """For a program that gives no sign of being ready: note it as soon as it exists."""
-        supervisor = psutil.Process(self._supervisor.pid)
-        eventually(lambda: not self.running or supervisor.children())
         with contextlib.suppress(OSError, psutil.Error):  # it has ended already
             self.record({})
 
     def record(self, details: dict[str, Any]) -> None:
         """Note the running program, with `details`, where `cli` and `clean` will find it."""
-        self.processes = psutil.Process(self._supervisor.pid).children()
+        note = self.folder / ".pid"  # quicker than a search of every process for the child
+        eventually(lambda: note.is_symlink() or not self.running)
+        with contextlib.suppress(OSError, psutil.Error):  # it has ended already
+            if (program := psutil.Process(int(os.readlink(note)))).ppid() == self._supervisor.pid:
+                self.processes = [program]
         self._write_record(details)
 
     @property

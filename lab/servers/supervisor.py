@@ -42,6 +42,10 @@ def supervise(owner: int, folder: str) -> None:
     command, environment, stop_signal, grace = marshal.load(sys.stdin.buffer)
     os.chdir(folder)
     child = os.posix_spawn(command[0], command, environment, setpgroup=0)
+    try:  # noqa: SIM105
+        os.symlink(str(child), ".pid")
+    except OSError:
+        pass  # a full disk must not leave the program unwatched
     while not has_ended(child):
         if wait():  # the only input now is the end of it
             stop(child, stop_signal, grace)
