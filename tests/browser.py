@@ -102,6 +102,12 @@ class Notebook:
         self.panel.get_by_role("link", name=link).first.click()
         self._wait_for(lesson)
 
+    def follow_relative(self, link):
+        """JupyterLab takes a link over only once it has resolved it, and may still be scrolling."""
+        anchor = self.panel.get_by_role("link", name=link)
+        expect(anchor).to_have_attribute("href", re.compile("/files/"))
+        anchor.dispatch_event("click")
+
     def menu(self, name, item):
         self.page.locator(".lm-MenuBar-item").get_by_text(name, exact=True).click()
         self.page.locator(".lm-Menu-itemLabel").get_by_text(item, exact=True).click()
@@ -149,6 +155,14 @@ class Notebook:
     def type(self, console, line):
         self.console(console).locator(".line").fill(line)
         self.console(console).locator(".line").press("Enter")
+
+    def send(self, console, line):
+        """As `type`, but in one step, so that no reload or change of focus can come in between."""
+        self.console(console).locator(".line").evaluate(
+            "(box, value) => Object.assign(box, { value })"
+            ".dispatchEvent(new KeyboardEvent('keydown', { key: 'Enter' }))",
+            line,
+        )
 
     def card(self, text):
         card = self.panel.locator(".pubsub-card").filter(has_text=text).first

@@ -102,6 +102,14 @@ def test_a_link_to_a_cell_comes_before_the_learners_place(new_page, workspace):
         expect(asked).to_be_in_viewport()
 
 
+def test_a_solution_opens_at_its_top(new_page):
+    with jupyterlab() as (_, link):
+        (page := new_page()).goto(link.replace("00_start_here", "solutions/00_start_here"))
+        panel = Notebook(page).panel
+        expect(panel.locator(".jp-Cell", has_text="If you are given a code")).to_be_attached()
+        expect(panel.locator(".jp-Cell.jp-mod-active h1")).to_be_in_viewport()
+
+
 def test_a_reload_stays_live_and_a_restart_or_a_killed_server_says_so(new_page, workspace):
     with jupyterlab() as (process, link):
         notebook = begin(page := new_page(), link)
@@ -150,14 +158,14 @@ def test_widgets_stay_live_through_a_rename_and_another_tabs_save(new_page, work
         Notebook(other_page, LESSON).edit("orders:packed", "'from the other tab'")
         expect(notebook.panel).to_contain_text("from the other tab")
         other_page.close()
-        notebook.type("checkout", "PUBLISH orders:paid shared")
+        notebook.send("checkout", "PUBLISH orders:paid shared")
         expect(notebook.console("warehouse")).to_contain_text('3) "shared"')
 
         notebook.menu("File", "Rename Notebook…")
         page.locator(".jp-Dialog input").fill("mine.ipynb")
         page.keyboard.press("Enter")
         notebook = Notebook(page, "mine.ipynb")
-        notebook.type("checkout", "PUBLISH orders:paid renamed")
+        notebook.send("checkout", "PUBLISH orders:paid renamed")
         expect(notebook.console("warehouse")).to_contain_text('3) "renamed"')
         expect(notebook.panel.locator(".pubsub-not-live")).to_have_count(0)
 

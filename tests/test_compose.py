@@ -61,7 +61,7 @@ def test_a_pass_in_the_browser_survives_down_and_a_rebuild():
         expect(notebook.errors()).to_have_count(1)
         expect(notebook.errors()).to_contain_text("Docker is not installed here")
         expect(notebook.errors()).not_to_contain_text("Traceback")
-        notebook.panel.get_by_role("link", name="the executed solution").click()
+        notebook.follow_relative("the executed solution")
         expect(page.locator(".jp-NotebookPanel h1", has_text="02. ")).to_have_count(2)
 
     course = inspect("course")

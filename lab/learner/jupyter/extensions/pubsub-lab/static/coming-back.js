@@ -118,7 +118,8 @@ export function install({ app, tracker, actions, Widget }) {
     const follow = content.setFragment.bind(content);
     content.setFragment = (fragment) => ((linked ||= fragment.length > 1), follow(fragment));
     await Promise.all([context.ready, panel.revealed]);
-    const cell = place(panel) ?? content.widgets.findLast(worthRepeating);
+    const isSolution = context.path.startsWith("solutions/"); // the build ran all of its cells
+    const cell = place(panel) ?? (!isSolution && content.widgets.findLast(worthRepeating));
     if (linked || !cell) return;
     showIfLate(panel, cell);
     await show(panel, cell);
