@@ -59,7 +59,9 @@ ANSWERS = {
         Wrong(
             "returns as soon as a message comes",
             mistake="returned late",
-            change={"get_message(timeout=left)": "get_message(timeout=0.001) or time.sleep(0.15)"},
+            change={
+                "get_message(timeout=left)": "get_message() if pubsub.connection.can_read(0) else time.sleep(0.15)"
+            },
         ),
         Wrong("returns None after the timeout", mistake="timed out", change={"=left": "=None"}),
         Wrong(

@@ -57,12 +57,22 @@ def _(trial: Trial) -> None:
 
 @slow_subscribers.requirement("tells namesakes apart")
 def _(trial: Trial) -> None:
-    # The server rotates its list of clients. With two pairs, one is always listed worst first.
     _fall_behind(trial, "dashboard", 3 * _MB // 2, channel="second dashboard")
     _fall_behind(trial, "packer", 4 * _MB)
     _fall_behind(trial, "packer", 3 * _MB // 4, channel="second packer")
-    for threshold in (200_000, _backlogs(trial)[0][1]):
-        _expect_names(trial, threshold, "Two are called `dashboard`, and two `packer`.")
+    note = "Two are called `dashboard`, and two `packer`."
+
+    def a_lesser_is_last() -> bool:
+        last = {each["name"]: int(each["omem"]) for each in trial.admin.client_list("pubsub")}
+        return any(last[name] < size for name, size in _backlogs(trial) if name != "search")
+
+    def tried_so() -> bool:
+        before = a_lesser_is_last()
+        _expect_names(trial, 200_000, note)
+        return before and a_lesser_is_last()
+
+    eventually(tried_so, 2)  # the server rotates its list, and some orders would hide the mistake
+    _expect_names(trial, _backlogs(trial)[0][1], note)
 
 
 @slow_subscribers.requirement("names no other client")
