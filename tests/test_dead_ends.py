@@ -1,8 +1,10 @@
 """A check may fail before its deadline only on evidence that more time would change nothing."""
 
 import ast
+import os
 import sys
 import textwrap
+import time
 
 import pytest
 
@@ -144,3 +146,29 @@ def test_the_services_of_an_incident_that_relies_on_idleness_can_be_found_idle()
     tasks = [kind(seed) for kind in catalog.incidents().values() for seed in range(8)]
     files = {file for it in tasks if "idle" in it.dead_ends for file in it.files().values()}
     assert files and [it for it in files if not idle._is_plain(ast.parse(it.read_bytes()))] == []
+
+
+CROWDED = """\
+import os, subprocess, time
+os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+subprocess.Popen(["timeout", "--foreground", "120", "sh", "-c", "while :; do :; done"])
+os.nice(12)
+print("ready")
+while True:
+    {lap}
+"""
+
+
+@pytest.mark.parametrize("lap, spins", [("pass", True), ("time.sleep(0.01)", False)])
+def test_an_endless_loop_is_told_from_a_wait_on_a_crowded_processor(lap, spins, tmp_path):
+    (file := tmp_path / "service.py").write_text(CROWDED.format(lap=lap))
+    (service := Service(file, file, {"PATH": os.defpath})).start()
+    try:
+        assert eventually(lambda: "ready" in service.lines(), 30), service.lines()
+        began, before = time.monotonic(), service.work()
+        time.sleep(3)
+        after = service.work()
+        assert after.cpu - before.cpu < (time.monotonic() - began) / 8
+        assert after.is_spinning(before) == spins
+    finally:
+        service.stop()

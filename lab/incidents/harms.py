@@ -92,7 +92,7 @@ def checkout_stays_small(shop: Shop) -> None:
 
 def at_rest(shop: Shop, seconds: float) -> None:
     """With no customer and no fault, no service should compute, or give up a connection."""
-    known, used, began = shop.listeners(), shop.cpu(), time.monotonic()
+    known, work, began = shop.listeners(), shop.work(), time.monotonic()
 
     def look() -> None:
         for name in (user for client, user in shop.listeners().items() if client not in known):
@@ -122,7 +122,7 @@ def at_rest(shop: Shop, seconds: float) -> None:
     if (count := shop.calls(["PING"]) - pings) > 50 * took:
         happened = f"In {took:.1f} quiet seconds, the services sent {count:,} `PING`s."
         fail("ping flood", happened, advice="Send one only after a spell of silence.")
-    for name in shop.spinning(used, took):
+    for name in shop.spinning(work):
         shop.blame(name, "It keeps a processor busy while there is nothing to do.")
 
 

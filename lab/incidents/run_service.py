@@ -21,20 +21,32 @@ def report(home: Path, own: Path) -> None:
     """Answer each line that comes, in a file of that name."""
     with contextlib.suppress(OSError):
         Path("/proc/thread-self/comm").write_text(REPORTER)
+    topics: dict[str, Any] = {"state": lambda: state(own), "stacks": stacks, "work": work}
     with (home / "questions").open() as questions:
         for question in questions:
-            answer = json.dumps(state(own) if question.startswith("state") else stacks())
+            answer = json.dumps(topics[question.split()[0]]())
             (home / "answer").write_text(answer)
             (home / "answer").rename(home / f"answer {question.strip()}")
 
 
 def state(own: Path) -> dict[str, Any]:
-    """What it holds, where it is, and how much it has computed."""
+    """What it holds, and where it is."""
     gc.collect()
     objects = sys.getallocatedblocks()
     places = (own_lines(frame, own) for frame in sys._current_frames().values())
     stack = "and, in another thread, here:\n".join(filter(None, places))
-    return {"objects": objects, "stack": stack, "cpu": time.process_time() - time.thread_time()}
+    return {"objects": objects, "stack": stack}
+
+
+def work() -> dict[str, float]:
+    """Linux counts the nanoseconds for which each thread has queued for a processor."""
+    queued = 0
+    for file in Path("/proc/self/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError):  # the thread has ended
+            if int(file.parent.name) != threading.get_native_id():
+                queued = max(queued, int(file.read_text().split()[1]))
+    cpu = time.process_time() - time.thread_time()
+    return {"cpu": cpu, "clock": time.monotonic() - queued / 1e9}
 
 
 def stacks() -> dict[int | None, list[tuple[str, int, str]]]:

@@ -226,11 +226,10 @@ class RunningIncident(Stoppable):
 
         if nothing_runs():
             return ""
-        began, used = time.monotonic(), self.shop.cpu()
+        work = self.shop.work()
         if eventually(nothing_runs, 0.4):
             return ""
-        busy = self.shop.spinning(used, time.monotonic() - began)
-        states = {name: self.shop.services[name].state() for name in busy}
+        states = {name: self.shop.services[name].state() for name in self.shop.spinning(work)}
         return "\n\n".join(
             f"{name} keeps a processor busy, here:\n{state.stack}"
             for name, state in states.items()

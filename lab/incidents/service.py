@@ -21,11 +21,24 @@ _COMPLAINTS = ("starting over", "could not take order")  # what the sound shop s
 
 @dataclass(frozen=True)
 class State:
-    """The seconds that it has computed, the objects that it holds, and its own lines being run."""
+    """The objects that it holds, and its own lines being run."""
 
-    cpu: float
     objects: int
     stack: str
+
+
+@dataclass(frozen=True)
+class Work:
+    """The seconds that it has computed, by a clock that stops while it queues for a processor.
+
+    A busy machine gives an endless loop a small share of real time, but nearly all of that clock's.
+    """
+
+    cpu: float
+    clock: float
+
+    def is_spinning(self, earlier: "Work") -> bool:
+        return self.cpu - earlier.cpu > (self.clock - earlier.clock) / 8
 
 
 class Service:
@@ -116,7 +129,10 @@ class Service:
     def state(self) -> State | None:
         """None if it has stopped, or is in a call that lets nothing else in its process run."""
         said = self._ask("state")
-        return State(said["cpu"], said["objects"], self._short(said["stack"])) if said else None
+        return State(said["objects"], self._short(said["stack"])) if said else None
+
+    def work(self) -> Work | None:
+        return Work(**said) if (said := self._ask("work")) else None
 
     def stacks(self) -> dict[str, list[tuple[str, int, str]]]:
         """For each thread's id, its calls from the outermost, as file, line and function."""

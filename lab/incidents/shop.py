@@ -13,7 +13,7 @@ from typing import Any, NoReturn
 
 from lab.files import write_whole
 from lab.grading.verdict import Failed
-from lab.incidents.service import Service
+from lab.incidents.service import Service, Work
 from lab.instruments.recorder import Recorder, subscriptions
 from lab.instruments.relay import Relay
 from lab.servers.lifetime import new_password
@@ -243,13 +243,12 @@ class Shop:
             return sum"""
         return sum(int(node.call("EVAL", script, 0)) for node in self.nodes)
 
-    def cpu(self) -> dict[str, float]:
-        states = {name: service.state() for name, service in self.services.items()}
-        return {name: state.cpu for name, state in states.items() if state}
+    def work(self) -> dict[str, Work]:
+        return {name: work for name, service in self.services.items() if (work := service.work())}
 
-    def spinning(self, used: dict[str, float], seconds: float) -> list[str]:
-        """The services that have been busy in the seconds since `cpu()` gave `used`."""
-        return [name for name, now in self.cpu().items() if now - used.get(name, now) > seconds / 8]
+    def spinning(self, before: dict[str, Work]) -> list[str]:
+        """The services that have been busy since `work()` gave `before`."""
+        return [name for name, now in self.work().items() if now.is_spinning(before.get(name, now))]
 
     def blame(self, name: str, happened: str) -> NoReturn:
         """End a check, with the lines of this service that are being run."""
