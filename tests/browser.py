@@ -21,7 +21,8 @@ expect.set_options(timeout=PATIENCE_MS)
 
 
 def chromium():
-    for name in (os.environ.get("CHROMIUM"), "chromium", "chromium-browser", "google-chrome"):
+    lightest_first = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    for name in (os.environ.get("CHROMIUM"), *lightest_first):
         if name and (path := shutil.which(name)):
             return path
     return pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM.")
