@@ -65,18 +65,18 @@ def prints_nothing_twice(run: Run) -> None:
 def announces_the_gap(run: Run) -> None:
     if is_announced(run, len(run.sent_at)):
         return
-    advice = "Print `resync` each time that the server confirms the subscription."
     if not any(
         place >= (run.struck or 0) and at > run.struck_at for place, at in run.resyncs.items()
     ):
         happened = "It came back with messages missing, and did not print `resync`."
         if line := run.near_misses.get("resync"):
             happened += f" The word must be alone on its line, unlike in: {_quoted(line)}"
-        _fail("silent gap", happened, advice)
+        _fail("silent gap", happened, "Print `resync` each time that it is subscribed again.")
     if max(run.resyncs) < run.subscribed_at:
         happened = (
             "It printed `resync` before it was subscribed again, and lost a message after that."
         )
+        advice = "Print `resync` each time that the server confirms the subscription."
         _fail("early resync", happened, advice)
     happened = "It was subscribed and had printed `resync`, and still left out a later message."
     _fail("lost more", happened, "From `resync` on, print every message.")

@@ -249,7 +249,7 @@ assert not holders.pop("master") and len(set.union(*holders.values())) == 3
 | **Crash** | gunicorn forks a new worker, whose lifespan subscribes. Its visitor has nothing until the next price, because a channel keeps no history. |
 | In the cell, put `threaded_shop` in place of `lifespan_shop`, and run it | No price gets through, and a crash does not help. The new worker is forked from the same master. |
 
-You can edit any of the application's functions too. Run the cell that you changed, and then the site's cell. `print(live.logs())` shows what the workers have written. A mistake in a handler does not appear even there: the worker stays subscribed, and its visitor gets nothing. The exercise mends that.
+You can edit any of the application's functions too. Run the cell that you changed, and then the site's cell. `print(live.logs())` shows what the workers have written. A mistake in a handler does not appear even there, and the visitors simply get nothing. The exercise mends that, and "Going further" shows it happen.
 
 ### Exercise 1: `listen_while_serving`
 
