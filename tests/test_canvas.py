@@ -101,3 +101,9 @@ def test_a_timeline_agrees_with_counting_one_message_at_a_time():
             "duplicated": sum(max(0, got.count(it) - 1) for it in sent),
             "stale": seen["stale"],
         }
+
+
+def test_names_that_the_font_cannot_draw_are_still_told_apart():
+    orders, stock = (show.timeline([1], {name: [1]}).png for name in ("注文", "在庫"))
+    assert orders != stock
+    assert canvas.SMALL.fit("Ωμέγα ✔ 注文", 200) == r"Ωμέγα ✔ \u6ce8\u6587"

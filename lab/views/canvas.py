@@ -43,7 +43,8 @@ class Font:
 
     def fit(self, text: str, room: float) -> str:
         """As one line, cut short if it is wider than `room`."""
-        line = shown = " ".join(text.split())[: int(room)]
+        line = " ".join(text.split())[: int(room)]
+        line = shown = "".join(_legible(letter, self.bold) for letter in line)
         while line and (width := self.width(shown)) > room:
             line = line[: min(len(line) - 1, int(len(line) * room / width))]
             shown = f"{line}…"
@@ -59,6 +60,15 @@ def _face(size: float, bold: bool) -> "ImageFont.FreeTypeFont":
 
     file = Path(__file__).with_name("fonts") / f"DejaVuSans{'-Bold' * bold}.ttf"
     return ImageFont.truetype(file, size * _SCALE, layout_engine=ImageFont.Layout.BASIC)
+
+
+@functools.lru_cache(4096)
+def _legible(letter: str, bold: bool) -> str:
+    """The font has one box for all that it lacks, so two names in Chinese would look the same."""
+    if letter.isascii():
+        return letter
+    drawn, lacking = (bytes(_face(12, bold).getmask(each)) for each in (letter, "\uffff"))
+    return ascii(letter)[1:-1] if drawn == lacking else letter
 
 
 def box_size(text: str, font: Font = PLAIN) -> Point:
