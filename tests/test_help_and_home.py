@@ -76,6 +76,7 @@ def test_continue_follows_the_route_from_the_lesson_worked_on_last():
         return re.search(r"Continue: (\d+)", lab.progress().widget.value)[1]
 
     assert onward() == "00"
+    assert repr(lab.wrap_up("01")).endswith("(needs Docker)")
     pass_("pager_patterns")
     assert onward() == "03"
     lab.progress().obey({"action": "route", "about": "Essentials"})

@@ -119,7 +119,7 @@ class WrapUp(Standings):
     def __repr__(self) -> str:
         (stop,), following = self.lessons, self._following()
         lines = [course_map.totals([stop]), "  ".join(stop.marks())]
-        return "\n".join([*lines, *(f"Next: {it.number} {it.title}" for it in following)])
+        return "\n".join([*lines, *map(_next, following)])
 
     def draw(self, live: bool) -> str:
         (stop,), home = self.lessons, catalog.lessons()[0].notebook.name
@@ -132,8 +132,7 @@ class WrapUp(Standings):
             review = link("under the course map", home, "review")
             body += f"<div>You missed {stop.missed} at first. Try again {review}.</div>"
         controls = [
-            link(f"Next: {it.number} {it.title}", it.notebook.name, look="button main")
-            for it in self._following()
+            link(_next(it), it.notebook.name, look="button main") for it in self._following()
         ]
         controls += [link("Course map", home, "map", look="button")]
         controls += [button("Reset this lesson…", "ask_reset")] * live
@@ -151,6 +150,10 @@ class WrapUp(Standings):
         later = [*dropwhile(lambda it: it.name != self._lesson.name, catalog.lessons())][1:]
         on_route = _route()[1].lessons
         return ([it for it in later if it.name in on_route] or later)[:1]
+
+
+def _next(lesson: Lesson) -> str:
+    return f"Next: {lesson.number} {lesson.title}" + " (needs Docker)" * ("docker" in lesson.needs)
 
 
 def _routes() -> dict[str, Route]:
