@@ -6,12 +6,10 @@ import shutil
 import sys
 import tarfile
 import zipfile
-from importlib.metadata import distributions
 from pathlib import Path
 
 import pytest
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name, parse_wheel_filename
+from packaging.utils import parse_wheel_filename
 from support import ROOT, command, run
 
 from lab import cli
@@ -212,13 +210,9 @@ def test_a_kit_names_its_python_and_drops_the_environment_of_another(tmp_path):
 
 
 def unpinned(folder):
-    """Less the build backend and what it needs, which requirements.txt does not cover."""
-    (backend,) = distributions(path=[*map(str, folder.glob("hatchling-*"))])
-    tools = {canonicalize_name(Requirement(it).name) for it in backend.requires}
-    tools |= {"hatchling", "editables"}
     pins = re.findall(r"(?m)^(\S+)==(\S+)", (ROOT / "requirements.txt").read_text())
     found = (parse_wheel_filename(it.name)[:2] for it in folder.iterdir())
-    return [name for name, it in found if name not in tools and (name, str(it)) not in pins]
+    return [name for name, it in found if (name, str(it)) not in pins]
 
 
 @pytest.mark.long

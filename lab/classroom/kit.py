@@ -61,7 +61,6 @@ def make(folder: Path, edition: Edition, targets: list[Target]) -> None:
     extras = project["project"]["optional-dependencies"]
     wanted = [*project["project"]["dependencies"], *extras["test"], *extras["dev"]]
     wanted += [*extras["classroom"], *extras["site"]]
-    wanted += [*project["build-system"]["requires"], "editables"]
     excluded = project["tool"]["uv"]["exclude-dependencies"]
     for target in targets:
         print(f"Gathering the packages and servers for {target}", flush=True)
