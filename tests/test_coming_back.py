@@ -274,3 +274,23 @@ def test_the_browser_is_given_a_link_that_works_once_and_holds_no_token(tmp_path
         assert urllib.request.urlopen(given).url == link
         with pytest.raises(urllib.error.HTTPError, match="403"):
             urllib.request.urlopen(given)
+
+
+def test_carrying_on_leaves_the_keyboard_with_a_console_that_is_being_typed_in(new_page, workspace):
+    command("setup")
+    stored = json.loads((file := workspace / f"{LESSON}.ipynb").read_text())
+    first, later, *_ = (cell for cell in stored["cells"] if cell["cell_type"] == "code")
+    first["execution_count"], later["execution_count"] = 1, 2
+    later["source"] = "import os\nlab.wait_until(lambda: os.path.exists('go'), 600)"
+    stored["metadata"]["pubsub_lab_place"] = first["id"]
+    file.write_text(json.dumps(stored))
+    with jupyterlab() as (_, link):
+        (page := new_page()).goto(link)
+        banner = (notebook := Notebook(page, LESSON)).panel.locator(BANNER)
+        banner.get_by_role("button", name="Carry on").click()
+        notebook.console("checkout").locator(".line").click()
+        page.keyboard.type("PUBLISH orders:paid ")
+        (workspace / "go").touch()
+        expect(banner).to_have_count(0)
+        page.keyboard.type("whole\n", delay=200)
+        expect(notebook.console("warehouse")).to_contain_text('3) "whole"')

@@ -25,10 +25,13 @@ export function install({ app, tracker, actions, Widget }) {
   const place = ({ content, model }) =>
     content.widgets.find((cell) => cell.model.id === model.getMetadata("pubsub_lab_place"));
 
-  async function show(panel, cell) {
+  // JupyterLab's scrollToCell would send what is being typed in a console into the cell's code.
+  async function show({ content }, cell) {
     if (!cell) return;
-    panel.content.activeCellIndex = panel.content.widgets.indexOf(cell);
-    await panel.content.scrollToCell(cell, "center");
+    const index = (content.activeCellIndex = content.widgets.indexOf(cell));
+    await content.scrollToItem(index, "center").catch(() => {});
+    const keyboardIsFree = document.activeElement.matches("body, .jp-Notebook, .jp-Cell");
+    if (keyboardIsFree && content.activeCell === cell) cell.node.focus({ preventScroll: true });
   }
 
   // A busy browser may add the cell only after JupyterLab has given up its scroll.
