@@ -1,6 +1,7 @@
 """Options for the whole suite, notebooks included."""
 
 import math
+import signal
 import zlib
 
 import pytest
@@ -8,6 +9,9 @@ from xdist.scheduler import LoadScopeScheduling
 
 from lab.servers import docker_engine
 from lab.testing.known_verdicts import Case
+
+# A job in the background inherits a deafness to Ctrl+C, and would pass it to the programs under test.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_addoption(parser):

@@ -317,7 +317,7 @@ def test_a_stubborn_program_and_its_daemon_are_ended(pids):
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL], ids=lambda it: it.name)
 def test_nothing_outlives_the_command(ending, pids):
     arguments = ["drill", "--fault", "half-open", "--patience", "300", *python(STUBBORN + LOOP)]
-    start = "import signal, lab.cli; signal.signal(2, signal.default_int_handler); lab.cli.main()"
+    start = "import lab.cli; lab.cli.main()"
     with subprocess.Popen([*python(start), *arguments], stderr=subprocess.PIPE) as drill:
         assert eventually(lambda: pids()[1] == 2, 60)
         family = psutil.Process(drill.pid).children(recursive=True)
@@ -328,8 +328,7 @@ def test_nothing_outlives_the_command(ending, pids):
 
 def test_an_interrupt_leaves_a_kernel_with_no_process_or_thread(tmp_path):
     source = f"""
-        import lab, psutil, signal, threading
-        signal.signal(signal.SIGINT, signal.default_int_handler)
+        import lab, psutil, threading
         try:
             lab.drill(["sh", "-c", 'touch "$0"; sleep 120', {str(tmp_path / "up")!r}], patience=300)
         except KeyboardInterrupt:
