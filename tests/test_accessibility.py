@@ -30,6 +30,7 @@ def faults(notebook):
             "data-jp-theme-name", f"JupyterLab {theme}"
         )
         expect(notebook.page.locator("#jupyterlab-splash")).to_have_count(0)
+        assert scroller.evaluate("e => e.scrollHeight - e.clientHeight") == 0
         ours = f"#{notebook.panel.get_attribute('id')} .jp-OutputArea-output"
         report = Axe().run(notebook.page, context=ours, options={"iframes": False}).response
         judged = {rule["id"]: len(rule["nodes"]) for rule in report["passes"]}
@@ -48,7 +49,8 @@ def test_axe_finds_nothing_serious(number, workspace):
     chromium()
     settings = workspace / ".jupyter/lab/user-settings/@jupyterlab/notebook-extension"
     settings.mkdir(parents=True)
-    (settings / "tracker.jupyterlab-settings").write_text(json.dumps({"windowingMode": "none"}))
+    all_in_view = {"windowingMode": "none", "scrollPastEnd": False}
+    (settings / "tracker.jupyterlab-settings").write_text(json.dumps(all_in_view))
     with (
         jupyterlab(flags=["--LabApp.expose_app_in_browser=True"]) as (_, link),
         pages(viewport={"width": 1366, "height": 768}) as new_page,
