@@ -42,8 +42,9 @@ def pytest_configure(config: pytest.Config) -> None:
         return
     if not hasattr(option, "nbval"):
         raise pytest.UsageError("--lab-notebooks needs nbval. Install pubsub-lab's `test` extra.")
-    from lab.testing import known_verdicts, nbval_guard
+    from lab.testing import known_verdicts, nbval_guard, workers
 
+    config.pluginmanager.register(workers.Workers(config))
     settings.pin_courses()
     try:
         catalog.lessons()
