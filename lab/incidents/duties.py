@@ -28,6 +28,7 @@ def orders_flow(shop: Shop, when: str, limit: float) -> None:
         if "checkout" in names:
             shop.blame("checkout", f"{when}, it took no order. {evidence}")
         fail("orders lost", f"{when}, no order reached {' or '.join(names)}. {evidence}")
+    shop.catch_checkout_up()
 
 
 def orders_once(shop: Shop, send_strangers: Callable[[Shop], list[str]]) -> None:

@@ -38,15 +38,15 @@ def state(own: Path) -> dict[str, Any]:
     return {"objects": objects, "stack": stack}
 
 
-def work() -> dict[str, float]:
+def work() -> dict[str, Any]:
     """Linux counts the nanoseconds for which each thread has queued for a processor."""
-    queued = 0
+    queued = {}
     for file in Path("/proc/self/task").glob("*/schedstat"):
         with contextlib.suppress(OSError):  # the thread has ended
             if int(file.parent.name) != threading.get_native_id():
-                queued = max(queued, int(file.read_text().split()[1]))
+                queued[file.parent.name] = int(file.read_text().split()[1]) / 1e9
     cpu = time.process_time() - time.thread_time()
-    return {"cpu": cpu, "clock": time.monotonic() - queued / 1e9}
+    return {"cpu": cpu, "at": time.monotonic(), "queued": queued}
 
 
 def stacks() -> dict[int | None, list[tuple[str, int, str]]]:

@@ -29,16 +29,16 @@ class State:
 
 @dataclass(frozen=True)
 class Work:
-    """The seconds that it has computed, by a clock that stops while it queues for a processor.
-
-    A busy machine gives an endless loop a small share of real time, but nearly all of that clock's.
-    """
+    """The seconds that it had computed `at` a moment, and that each thread had queued to do so."""
 
     cpu: float
-    clock: float
+    at: float
+    queued: dict[str, float]
 
     def is_spinning(self, earlier: "Work") -> bool:
-        return self.cpu - earlier.cpu > (self.clock - earlier.clock) / 8
+        """An endless loop gets little of a busy machine's time, but queues for all the rest."""
+        waits = (now - earlier.queued.get(thread, 0) for thread, now in self.queued.items())
+        return self.cpu - earlier.cpu > (self.at - earlier.at - max(waits, default=0)) / 8
 
 
 class Service:

@@ -25,7 +25,7 @@ SUBSCRIBERS = ("mailer", "warehouse")
 RIGHTS = ("~*", "&*", "+@all", "-@dangerous")
 START = 8.0  # for the services to start, on a busy machine
 ARRIVAL = 4.0
-DEADLINE = 90.0  # for a whole check
+DEADLINE = 150.0  # for a whole check, which may send a checkout thousands of orders
 
 
 def fail(mistake: str, happened: str, **findings: Any) -> NoReturn:
@@ -73,6 +73,7 @@ class Shop:
         self.relay: Relay | None = None
         self.recent: dict[str, deque[tuple[float, str]]] = {}
         self._ids = itertools.count(cast.pick(1001, 20001, 70001))
+        self._last_order = ""
         self.passwords: dict[str, str] = {}
         self.checked_since: float | None = None
         self._clients = {node: _own_client(node) for node in self.nodes}
@@ -124,8 +125,14 @@ class Shop:
         return new
 
     def order(self) -> str:
-        self.services["checkout"].send(order := self.new_id("order"))
+        self._last_order = order = self.new_id("order")
+        self.services["checkout"].send(order)
         return order
+
+    def catch_checkout_up(self) -> None:
+        """On a busy machine orders queue for it, and would use up the time of a check's next step."""
+        lines = self.services["checkout"].lines
+        self.wait(lambda: any(self._last_order in line for line in lines()), 3 * ARRIVAL)
 
     def viewers(self, action: str, viewers: Iterable[str]) -> None:
         self._tell_dashboard([f"{action} {viewer}" for viewer in viewers], 0)

@@ -73,11 +73,9 @@ class RotatedCertificate(Incident):
                 shop.wait_for_dashboard()
                 for late in shop.reaches(shop.order, "order", ["checkout", *SUBSCRIBERS], START):
                     shop.blame(late, f"{START:g} s after an impostor had gone, it did no order.")
+                shop.catch_checkout_up()  # an order that waits would bring a refusal of its own
 
     def _show_impostors(self, shop: Shop, name: str) -> None:
-        # An order that the checkout had yet to take would bring a refusal of its own.
-        last = shop.order()
-        shop.wait(lambda: last in shop.services["checkout"].done("order"))
         try:
             shop.server.rotate_certificate(trusted=False)
             self._expect_refusal(shop, name, "that no trusted authority had signed")
