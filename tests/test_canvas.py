@@ -103,7 +103,19 @@ def test_a_timeline_agrees_with_counting_one_message_at_a_time():
         }
 
 
-def test_names_that_the_font_cannot_draw_are_still_told_apart():
-    orders, stock = (show.timeline([1], {name: [1]}).png for name in ("注文", "在庫"))
-    assert orders != stock
-    assert canvas.SMALL.fit("Ωμέγα ✔ 注文", 200) == r"Ωμέγα ✔ \u6ce8\u6587"
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("注文処理数", "在庫確認数"),
+        ("注文処理サービス一", "注文処理サービス二"),
+        ("shop:" * 30 + "1", "shop:" * 30 + "2"),
+    ],
+)
+def test_names_that_cannot_be_drawn_in_full_are_still_told_apart(names):
+    assert len({show.timeline([1], {name: [1]}).png for name in names}) == 2
+    assert len({show.bars({"Lost": {name: 1}}).png for name in names}) == 2
+    assert len({show.bars({name: {"a": 1}}).png for name in names}) == 2
+
+
+def test_only_a_letter_that_the_font_lacks_is_drawn_as_an_escape():
+    assert canvas.SMALL.legible("Ωμέγα ✔ 注文") == r"Ωμέγα ✔ \u6ce8\u6587"

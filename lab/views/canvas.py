@@ -38,17 +38,25 @@ class Font:
 
     def width(self, *texts: str) -> float:
         """Of the widest line in any of them."""
-        lines = (line for text in texts for line in text.split("\n"))
+        lines = (line for text in texts for line in self.legible(text).split("\n"))
         return max(map(self.face.getlength, lines), default=0) / _SCALE
 
     def fit(self, text: str, room: float) -> str:
-        """As one line, cut short if it is wider than `room`."""
-        line = " ".join(text.split())[: int(room)]
-        line = shown = "".join(_legible(letter, self.bold) for letter in line)
-        while line and (width := self.width(shown)) > room:
-            line = line[: min(len(line) - 1, int(len(line) * room / width))]
-            shown = f"{line}…"
-        return shown
+        """As one line. If that is wider than `room` its middle goes, since names differ at the ends."""
+        line = " ".join(text.split())
+        kept = min(len(line), int(room))
+        while True:
+            shown = (
+                line
+                if kept == len(line)
+                else f"{line[: kept // 2]}…{line[len(line) - (kept + 1) // 2 :]}"
+            )
+            if kept <= 0 or (width := self.width(shown)) <= room:
+                return shown
+            kept = min(kept - 1, int(kept * room / width))
+
+    def legible(self, text: str) -> str:
+        return text if text.isascii() else "".join(_legible(letter, self.bold) for letter in text)
 
 
 SMALL, PLAIN, BOLD = Font(11), Font(12), Font(13.5, bold=True)
@@ -84,7 +92,7 @@ class Canvas:
 
     def text(self, x: float, y: float, text: str, font: Font = SMALL, align: str = "l") -> None:
         """Its middle is at `y`, and `x` is its left, middle or right: "l", "m" or "r"."""
-        lines = text.split("\n")
+        lines = font.legible(text).split("\n")
         for number, line in enumerate(lines):
             place = _pixel(x, y + (number - (len(lines) - 1) / 2) * font.line)
             self._pen.text(place, line, INK, font.face, anchor=f"{align}m")
