@@ -30,7 +30,8 @@ export function install({ app, tracker, actions, Widget }) {
     if (!cell) return;
     const index = (content.activeCellIndex = content.widgets.indexOf(cell));
     await content.scrollToItem(index, "center").catch(() => {});
-    const keyboardIsFree = document.activeElement.matches("body, .jp-Notebook, .jp-Cell");
+    const free = [document.body, content.node, ...content.widgets.map(({ node }) => node)];
+    const keyboardIsFree = free.includes(document.activeElement);
     if (keyboardIsFree && content.activeCell === cell) cell.node.focus({ preventScroll: true });
   }
 
@@ -60,7 +61,8 @@ export function install({ app, tracker, actions, Widget }) {
     await actions.runCells(content, cells, session).catch(() => {});
     if (banner.state !== "running") return; // the kernel has gone again
     banner.show(cells.filter(worthRepeating).some(waits) ? "stopped" : null);
-    if (content.activeCell === cell) await show(panel, cells.find(waits) ?? cell);
+    const isTyping = content.node.querySelector("input:focus");
+    if (content.activeCell === cell && !isTyping) await show(panel, cells.find(waits) ?? cell);
   }
 
   actions.executionScheduled.connect((_, { cell }) => {
