@@ -19,8 +19,6 @@ def faults(notebook):
     found, scroller = [], notebook.panel.locator(".jp-WindowedPanel-outer")
     # axe judges the contrast of only what is in view, and JupyterLab's body has no height.
     notebook.page.add_style_tag(content="body { height: 100vh }")
-    height = scroller.evaluate("e => e.firstElementChild.scrollHeight") + 400
-    notebook.page.set_viewport_size({"width": 1366, "height": height})
     for theme in ("Dark", "Light"):
         notebook.page.evaluate(
             "theme => jupyterapp.commands.execute('apputils:change-theme', {theme})",
@@ -30,7 +28,13 @@ def faults(notebook):
             "data-jp-theme-name", f"JupyterLab {theme}"
         )
         expect(notebook.page.locator("#jupyterlab-splash")).to_have_count(0)
-        assert scroller.evaluate("e => e.scrollHeight - e.clientHeight") == 0
+        while hidden := scroller.evaluate("e => e.scrollHeight - e.clientHeight"):
+            height = notebook.page.viewport_size["height"] + hidden + 400
+            notebook.page.set_viewport_size({"width": 1366, "height": height})
+            notebook.page.wait_for_function(
+                "([e, least]) => e.clientHeight > least",
+                arg=[scroller.element_handle(), height - 300],
+            )
         ours = f"#{notebook.panel.get_attribute('id')} .jp-OutputArea-output"
         report = Axe().run(notebook.page, context=ours, options={"iframes": False}).response
         judged = {rule["id"]: len(rule["nodes"]) for rule in report["passes"]}
@@ -63,8 +67,12 @@ def test_axe_finds_nothing_serious(number, workspace):
         for form in notebook.panel.locator(".pubsub-card form:has([type=radio])").all()[:1]:
             form.get_by_role("radio").first.check()
             form.get_by_role("button").click()
+            expect(
+                notebook.panel.locator(".pubsub-card", has_text="You said").first
+            ).to_be_visible()
         for hint in notebook.panel.get_by_role("button", name="Show hint 1").all()[:1]:
             hint.click()
+            expect(notebook.panel).to_contain_text("Hint 1 of")
         if number == "14":
             assert faults(notebook) == []
             notebook.panel.get_by_role("button", name="Open: Thank you").click()
